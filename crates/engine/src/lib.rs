@@ -5,6 +5,7 @@
 
 mod budget;
 mod compare;
+mod drift;
 mod fold;
 mod jobs;
 mod observer;
@@ -20,6 +21,7 @@ mod settings;
 mod shape;
 mod spill;
 mod status;
+mod stored;
 
 pub use budget::Budget;
 pub use jobs::{Job, Scheduler, Threads};
@@ -28,7 +30,7 @@ pub use offline::{check, inspect_tables, report, steer, teardown};
 pub use orders::{Action, Difference, Mismatch, Order, Synced, Verification};
 pub use ownership::Vigil;
 pub use pipeline::{Mode, Pipeline};
-pub use rules::{Choice, ColumnFilter, Rules, Screen, TableRules};
+pub use rules::{Choice, ColumnFilter, Rules, TableRules};
 pub use schedule::Schedule;
 pub use settings::{OnGap, OnSchemaChange, OnUnfit, Outputs, Plan, Snapshot, Timing};
 pub use status::{Board, CopyStatus, PipelineStatus, State, TableStatus};

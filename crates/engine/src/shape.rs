@@ -8,8 +8,8 @@ use wakeline_core::{
     SourceTable, TableSchema, Variety,
 };
 
-use crate::rules::Choice;
-use crate::{Plan, Screen};
+use crate::Plan;
+use crate::rules::{Choice, Screen};
 
 #[derive(Clone)]
 pub(crate) struct Shape {
@@ -107,12 +107,14 @@ impl Shape {
         if !capabilities.arranges && !layout.arrangement.is_none() {
             return Err(Error::blocked("`partition_by` and `sort_by` are only for lakes", "Remove them."));
         }
-        require_distinct_names(&layout)?;
+        let keeps_history = plan.outputs.history && !layout.schema.key.is_empty();
+        let followers = [plan.outputs.journal.then_some(Output::Journal), keeps_history.then_some(Output::History)];
+        let followers: Vec<Output> = followers.into_iter().flatten().collect();
+        require_distinct_names(&layout, &followers)?;
         plan.destination.vet(&source.name, &layout.output(Output::Current))?;
         let screen = screen.fitting(layout.schema.clone(), capabilities);
 
         let mut warnings = choice.warnings.clone();
-        let keeps_history = plan.outputs.history && !layout.schema.key.is_empty();
         if plan.outputs.history && !keeps_history {
             warnings.push("it gets no history, as it has no key to tell its rows apart by; give it a `key`".into());
         }
@@ -124,7 +126,6 @@ impl Shape {
             warnings
                 .push("the source gives only net changes, so its journal and history lack intermediate states".into());
         }
-        let followers = [plan.outputs.journal.then_some(Output::Journal), keeps_history.then_some(Output::History)];
         source.hides_key = offered.key_ids().iter().any(|id| layout.masks.contains_key(id));
         let kept = layout.schema.columns.iter().filter(|column| !column.source_type.is_empty());
         source.own_types = kept.map(|column| column.id).collect();
@@ -133,7 +134,7 @@ impl Shape {
             source: source.into(),
             screen: screen.into(),
             layout: layout.into(),
-            followers: followers.into_iter().flatten().collect(),
+            followers,
             has_logical_key: choice.has_logical_key,
             is_dropped: false,
             is_resync: false,
@@ -204,13 +205,31 @@ fn own_types(
     choice.schema.columns.iter().filter(is_as_offered).filter_map(own).collect()
 }
 
-fn require_distinct_names(layout: &Layout) -> Result<()> {
-    let extras = layout.extras(Output::Current).into_iter().map(|extra| extra.column(layout.conventions).name);
-    match extras.into_iter().find(|name| layout.schema.columns.iter().any(|column| column.name == *name)) {
+fn require_distinct_names(layout: &Layout, followers: &[Output]) -> Result<()> {
+    let extras = followers.iter().chain([&Output::Current]).flat_map(|output| layout.extras(*output));
+    match extras
+        .map(|extra| extra.column(layout.conventions).name)
+        .find(|name| layout.schema.columns.iter().any(|column| column.name == *name))
+    {
         Some(name) => Err(Error::blocked(
             format!("column {name} has the name of a column that Wakeline adds"),
             "Leave it out with a column_filter, or use other `conventions`.",
         )),
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_may_not_have_the_name_of_one_that_any_of_its_outputs_adds() {
+        for (name, output) in [("_wl_position", Output::Journal), ("_wl_valid_to", Output::History)] {
+            let schema = TableSchema { columns: vec![Column::new(1, name, ColumnType::Text)], key: vec![0] };
+            let layout = Layout { schema, ..Layout::default() };
+            assert!(require_distinct_names(&layout, &[]).is_ok());
+            assert!(require_distinct_names(&layout, &[output]).unwrap_err().cause.contains(name));
+        }
     }
 }

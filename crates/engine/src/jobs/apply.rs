@@ -8,9 +8,9 @@ use wakeline_core::{Checkpoint, CopyProgress, ErrorKind, Fault, Op, Output, Owed
 
 use super::metering::Metering;
 use super::{Done, Task};
+use crate::drift::may_be_rewritten;
 use crate::fold::{Tolerance, fold};
 use crate::outputs::{Current, History, Journal, Policy, Slice, Target, count_unfit, feed};
-use crate::pipeline::may_be_rewritten;
 use crate::queue::Entry;
 
 /// `entries` are all of the table's changes before `cut` that may not have been committed. Unless it `shows`, a

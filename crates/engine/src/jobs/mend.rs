@@ -11,9 +11,9 @@ use super::apply::Update;
 use super::check::{Sample, finish};
 use super::{Done, Task};
 use crate::compare::Comparison;
+use crate::drift::{may_be_rewritten, new_parts};
 use crate::fold::Tolerance;
 use crate::outputs::{Target, feed};
-use crate::pipeline::{may_be_rewritten, new_parts};
 use crate::queue::Entry;
 
 /// `gap` is where the log starts again, if some is missing.

@@ -27,6 +27,7 @@ use wakeline_core::{
 
 use crate::budget::Permit;
 use crate::shape::Shape;
+use crate::stored::require_own;
 use crate::{Budget, Plan};
 
 pub type Job = Box<dyn FnOnce() + Send>;
@@ -178,7 +179,7 @@ impl Task {
     fn open_under(&self, lease: &Lease, output: Output) -> Result<Box<dyn TableWriter>> {
         let writer = self.context.plan.destination.open(&self.name(output), lease)?;
         // Another pipeline may have made the table since this one last looked.
-        writer.checkpoint().map_or(Ok(()), |stored| crate::offline::require_own(&self.context.plan, stored, output))?;
+        writer.checkpoint().map_or(Ok(()), |stored| require_own(&self.context.plan, stored, output))?;
         Ok(writer)
     }
 

@@ -76,6 +76,30 @@ pub(super) struct Lookup<'a> {
     matches: Option<Matches>,
 }
 
+/// Rows that wait for the values of the same key.
+#[derive(Default)]
+struct Groups<'a, 'k> {
+    by_key: HashMap<&'k [u8], usize>,
+    rows: Vec<Vec<Row<'a>>>,
+    /// For each group, a change that has its key.
+    places: Vec<Place>,
+}
+
+impl<'a, 'k> Groups<'a, 'k> {
+    fn new(rows: Vec<Row<'a>>, places: Vec<Place>, keys: impl Iterator<Item = &'k [u8]>) -> Self {
+        let mut groups = Self::default();
+        for ((row, place), key) in rows.into_iter().zip(places).zip(keys) {
+            let group = *groups.by_key.entry(key).or_insert(groups.rows.len());
+            if group == groups.rows.len() {
+                groups.rows.push(Vec::new());
+                groups.places.push(place);
+            }
+            groups.rows[group].push(row);
+        }
+        groups
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Slice<'a> {
     pub task: &'a Task,
@@ -160,16 +184,9 @@ impl<'a> Slice<'a> {
             return Ok(lookup);
         }
         let keys = encode_keys(&self.identities(&places)?)?;
-        let (mut groups, mut distinct) = (HashMap::new(), Vec::new());
-        for ((row, key), place) in lacking.into_iter().zip(keys.iter()).zip(places) {
-            let group = *groups.entry(key).or_insert(distinct.len());
-            if group == distinct.len() {
-                distinct.push(place);
-                lookup.waiting.push(Vec::new());
-            }
-            lookup.waiting[group].push(row);
-        }
-        lookup.matches = Some(target.writer.previous(&target.form.keys(self.identities(&distinct)?, false))?);
+        let Groups { rows, places, .. } = Groups::new(lacking, places, keys.iter().map(|key| key.data()));
+        lookup.waiting = rows;
+        lookup.matches = Some(target.writer.previous(&target.form.keys(self.identities(&places)?, false))?);
         Ok(lookup)
     }
 
@@ -223,16 +240,10 @@ impl<'a> Slice<'a> {
             ).into());
         }
 
-        let encoded = encode_keys(&self.identities(&reread.iter().map(|row| row.image.place).collect::<Vec<_>>())?)?;
-        let (mut groups, mut waiting, mut places) = (HashMap::new(), Vec::<Vec<Row>>::new(), Vec::new());
-        for (row, key) in reread.into_iter().zip(encoded.iter()) {
-            let group = *groups.entry(key.data()).or_insert(waiting.len());
-            if group == waiting.len() {
-                waiting.push(Vec::new());
-                places.push(row.image.place);
-            }
-            waiting[group].push(row);
-        }
+        let places: Vec<Place> = reread.iter().map(|row| row.image.place).collect();
+        let keys = encode_keys(&self.identities(&places)?)?;
+        let Groups { by_key, rows: mut waiting, places } =
+            Groups::new(reread, places, keys.iter().map(|key| key.data()));
         source.read_keys(&shape.source, &self.identities(&places)?, &mut |values| {
             let values = shape.screen.rows(values)?;
             count_unfit(self.schema(), &values, |_| true, self.task.context.plan.on_unfit)?;
@@ -240,7 +251,7 @@ impl<'a> Slice<'a> {
             let found = encode_keys(values.project(&self.schema().key)?.columns())?;
             Ok(self.write_groups(
                 &mut waiting,
-                found.iter().map(|key| groups.get(key.data()).copied()),
+                found.iter().map(|key| by_key.get(key.data()).copied()),
                 &values,
                 sink,
             )?)

@@ -8,7 +8,7 @@ use wakeline_core::{Checkpoint, Column, Fault, Layout, Output, Owed, Position, R
 
 use super::{Journal, Target};
 use crate::jobs::{Context, Task};
-use crate::offline::own_checkpoint;
+use crate::stored::own_checkpoint;
 
 /// A feed starts with its copy, which contains the changes that were made while it was read.
 pub(crate) fn awaits_copy(task: &Task, current: &Target) -> Result<bool> {

@@ -11,7 +11,7 @@ use super::table::Table;
 use super::{Mode, Pipeline};
 use crate::Plan;
 use crate::jobs::{Context, Done};
-use crate::offline::require_own;
+use crate::stored::require_own;
 
 /// Returns the table's checkpoint afterwards.
 pub(crate) fn show(plan: &Plan, lease: &Lease, table: &TableName) -> Result<Option<Checkpoint>> {

@@ -12,13 +12,13 @@ use wakeline_core::{
     Standing, TableName,
 };
 
-use super::drift::{self, Need};
 use super::exposure::{require_hidden_like, require_still_hidden};
 use super::table::{Failure, Phase, Table};
+use crate::drift::{self, Need};
 use crate::jobs::Context;
-use crate::offline::own_checkpoint;
 use crate::outputs::feed;
 use crate::shape::{Past, Shape};
+use crate::stored::own_checkpoint;
 use crate::{OnGap, OnSchemaChange, Snapshot};
 
 pub(super) struct Scene<'a> {

@@ -14,6 +14,7 @@ use wakeline_core::{Error, ErrorKind, PipelineRecord, Position, Result, Runner};
 use super::table::{Failure, Table};
 use super::{Mode, Pipeline};
 use crate::status::{headroom_warning, keeping_warnings, seconds_since};
+use crate::stored::require_same_database;
 
 /// Decoded changes are handed to the queues in batches of about this size, or of this age.
 const BATCH_BYTES: usize = 4 << 20;
@@ -24,7 +25,7 @@ impl Pipeline {
     pub(super) fn find_log(&mut self) -> Result<()> {
         let source = self.context.plan.source.clone();
         let origin = source.origin()?;
-        super::require_same_database(&self.record, &origin)?;
+        require_same_database(&self.record, &origin)?;
         let furthest = self.tables.values().flat_map(|table| {
             let stored = table.checkpoint.as_ref().filter(|_| table.position().is_some());
             [
@@ -206,26 +207,5 @@ impl Pipeline {
             tracing::warn!("{warning}");
         }
         self.warnings = warnings;
-    }
-
-    /// At the pace of the last ten minutes.
-    pub(super) fn seconds_to_gap(&self) -> Option<f64> {
-        let (room, &(end, now)) = (self.log_room?, self.log_ends.back()?);
-        let recent = self.log_ends.partition_point(|(_, time)| (now - *time).num_minutes() >= 10);
-        let &(start, then) = self.log_ends.get(recent)?;
-        let written = self.context.plan.source.log_bytes(start, end).filter(|bytes| *bytes > 0)?;
-        Some(room as f64 / written as f64 * (now - then).as_seconds_f64())
-    }
-
-    /// A table that has passed where the log ended at some time holds everything from before that time.
-    pub(super) fn note_lag(&mut self) {
-        const MOST_SAMPLES: usize = 4096;
-        if self.log_ends.len() > MOST_SAMPLES {
-            self.log_ends = self.log_ends.iter().copied().step_by(2).collect();
-        }
-        for table in self.tables.values_mut().filter(|table| table.is_whole() && !table.is_pending()) {
-            let passed = self.log_ends.partition_point(|(end, _)| Some(*end) <= table.position());
-            table.as_of = table.as_of.max(passed.checked_sub(1).map(|sample| self.log_ends[sample].1));
-        }
     }
 }

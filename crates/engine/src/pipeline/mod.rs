@@ -7,17 +7,19 @@
 pub(crate) mod backlog;
 mod cuts;
 mod dispatch;
-mod drift;
+mod ending;
 mod exposure;
 mod fence;
 mod judge;
 mod log;
 mod outcomes;
 mod renames;
+mod report;
 mod steer;
 mod survey;
 mod sync;
 mod table;
+mod trouble;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -25,22 +27,18 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use wakeline_core::{
-    ChangeStream, Error, ErrorKind, Keeping, Lease, Origin, PipelineRecord, Position, Result, Standing, Stop,
-    TableName, TableRecord,
+    ChangeStream, Error, Keeping, Lease, PipelineRecord, Position, Result, Standing, Stop, TableName, TableRecord,
 };
 
-use self::dispatch::{Dispatcher, Kind};
-pub(crate) use self::drift::{may_be_rewritten, new_parts};
-use self::outcomes::ATTEMPTS;
+use self::dispatch::Dispatcher;
 use self::steer::Promise;
 use self::sync::SyncOrder;
 use self::table::Table;
+use self::trouble::Trouble;
 use crate::jobs::Context;
 use crate::spill::Spill;
-use crate::{Board, Budget, PipelineStatus, Plan, Scheduler, ownership};
-
-/// With `--once`, how long the source may stay away.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::stored::{record_or_new, require_same_database};
+use crate::{Board, Budget, Plan, Scheduler, ownership};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -100,32 +98,12 @@ fn is_due(last: Option<Instant>, interval: Duration) -> bool {
     last.is_none_or(|last| last.elapsed() >= interval)
 }
 
-/// An error that concerns no single table, and is being retried.
-struct Trouble {
-    error: Error,
-    since: Instant,
-    attempts: u32,
-    retry_at: Instant,
-}
-
-pub(crate) fn require_same_database(record: &PipelineRecord, origin: &Origin) -> Result<()> {
-    if record.origin.database == origin.database {
-        return Ok(());
-    }
-    let cause = format!(
-        "the destination was filled from another database ({}, not {})",
-        record.origin.database, origin.database
-    );
-    let remedy = "Correct the source's URL. If this database is the right one, run `wakeline resync --all`.";
-    Err(Error::new(ErrorKind::Gap, cause).with_remedy(remedy))
-}
-
 impl Pipeline {
     /// Takes the pipeline over. Errors here are not retried, so that a wrong setting shows at once.
     pub fn start(plan: Plan, budget: Budget, scheduler: Box<dyn Scheduler>, mode: Mode) -> Result<Self> {
         let origin = plan.source.origin()?;
         let load = || {
-            let record = crate::offline::record_or_new(&plan, &origin)?;
+            let record = record_or_new(&plan, &origin)?;
             require_same_database(&record, &origin).map(|()| record)
         };
         load()?;
@@ -186,22 +164,6 @@ impl Pipeline {
         Ok(pipeline)
     }
 
-    fn report_unmatched(&self) {
-        let plan = &self.context.plan;
-        let names: Vec<&TableName> =
-            self.tables.values().filter(|table| !table.dropped).map(|table| &table.name).collect();
-        for pattern in plan.selection.unmatched(&names) {
-            tracing::warn!("no table matches {pattern:?}");
-        }
-        plan.rules.unmatched(&plan.database, &names).iter().for_each(|message| tracing::warn!("{message}"));
-        for finding in crate::offline::abandoned_logs(plan, &self.record) {
-            tracing::warn!("{}", finding.message);
-        }
-        if names.is_empty() {
-            tracing::warn!("there is no table to replicate yet");
-        }
-    }
-
     /// Runs until `stop` or, with `--once`, until done; then commits what it has.
     pub fn run(mut self, stop: &Stop, board: &Board) -> Result<()> {
         let mut posted = None;
@@ -239,15 +201,6 @@ impl Pipeline {
             self.context.plan.destination.finish_upkeep(stop);
         }
         outcome
-    }
-
-    fn post(&self, board: &Board) {
-        let (Plan { observer, destination, .. }, status) = (&self.context.plan, self.status());
-        observer.used_warehouse(&destination.take_spells());
-        if self.mode != Mode::Inspect {
-            observer.posted(&status);
-        }
-        board.post(status);
     }
 
     /// Does what can be done now. An error means that the pipeline cannot go on.
@@ -314,121 +267,5 @@ impl Pipeline {
             self.start_copies(self.context.copy_workers());
         }
         Ok(())
-    }
-
-    fn endure(&mut self, error: Error) -> Result<()> {
-        match error.kind {
-            ErrorKind::Stopped => return Ok(()),
-            ErrorKind::Fenced | ErrorKind::Gap => return Err(error),
-            ErrorKind::Stale => {
-                tracing::warn!("the log cannot be read beyond a certain change: {}", error.cause);
-                self.tables.values_mut().for_each(Table::let_go);
-                return Ok(());
-            }
-            _ => {}
-        }
-        let earlier = self.trouble.take();
-        let (since, attempts) =
-            earlier.as_ref().map_or((Instant::now(), 1), |earlier| (earlier.since, earlier.attempts + 1));
-        let source_is_away = self.stream.is_none() && error.kind == ErrorKind::Passing;
-        if self.target.is_some() && if source_is_away { since.elapsed() > PATIENCE } else { attempts >= ATTEMPTS } {
-            return Err(error);
-        }
-        let is_news = earlier.is_none_or(|earlier| earlier.error != error);
-        if is_news {
-            self.record.trouble = Some(error.clone());
-            // For `status`. The destination may be what is failing.
-            match self.save_record(self.record.released) {
-                Err(refusal) if refusal.kind == ErrorKind::Fenced => return Err(refusal),
-                _ => tracing::warn!("will try again: {error}"),
-            }
-        }
-        self.trouble = Some(Trouble {
-            error,
-            since,
-            attempts,
-            retry_at: Instant::now() + self.context.plan.timing.backoff(attempts),
-        });
-        Ok(())
-    }
-
-    /// With `--once`: whether every table has reached the target or failed. On a busy source some
-    /// job is always running, so this does not wait for them to end.
-    pub fn is_done(&self) -> bool {
-        let Some(target) = self.target else { return false };
-        let is_done = |table: &Table| match table.following() {
-            _ if !table.requests.is_empty() => false,
-            _ if self.mode == Mode::Inspect => true,
-            Some(following) => {
-                let has_reached = following.cut >= target && following.position() >= target;
-                table.is_held() || has_reached && following.duty.is_none() && table.is_whole() && !table.is_pending()
-            }
-            None => table.is_stopped(),
-        };
-        self.jobs.count(Kind::Verify) + self.jobs.count(Kind::Repair) == 0 && self.tables.values().all(is_done)
-    }
-
-    /// Commits what has been read, abandons unfinished chunks, and releases log.
-    pub fn finish(&mut self) -> Result<()> {
-        self.context.closing.request();
-        for table in self.tables.values_mut() {
-            if table.has_chunks_left() || table.wants_comparison() && table.running_jobs > 0 {
-                table.cancel.request();
-            }
-            table.requests.clear();
-            if let Some(following) = table.following_mut() {
-                following.sample = None;
-            }
-        }
-        if self.stream.is_some()
-            && !self.is_done()
-            && let Err(error) = self.fill_queues().and_then(|()| self.cut(true))
-        {
-            tracing::warn!("the last changes are left for the next run: {}", error.cause);
-        }
-        while self.start_applies() || !self.jobs.is_idle() || self.starts_last_showings() {
-            std::thread::sleep(self.context.plan.timing.poll / 4);
-            self.collect_outcomes()?;
-            // A table that has an error now keeps its log, and tries again in the next run.
-            let is_stuck = |table: &&mut Table| table.error.is_some() || table.cancel.is_requested();
-            for following in self.tables.values_mut().filter(is_stuck).filter_map(Table::following_mut) {
-                (following.cut, following.must_show) = (Position(0), false);
-            }
-        }
-        self.keep_promises();
-        if self.mode == Mode::Inspect {
-            return Ok(());
-        }
-        self.record.runner = None;
-        let position = self.record_progress()?;
-        // The next run releases it if this does not get through.
-        let _ = self.stream.take().map(|mut stream| stream.release(position));
-        Ok(())
-    }
-
-    fn starts_last_showings(&mut self) -> bool {
-        self.show_backlogs(true);
-        !self.jobs.is_idle()
-    }
-
-    pub fn status(&self) -> PipelineStatus {
-        let error = self.trouble.as_ref().map(|trouble| &trouble.error);
-        // The log goes on growing while the source is out of sight.
-        let sees_log = error.is_none() || self.stream.is_some();
-        PipelineStatus {
-            pipeline: self.context.plan.name.clone(),
-            log_held_bytes: self
-                .log_ends
-                .back()
-                .filter(|_| sees_log && self.log_start.is_some() && self.record.released > Position(0))
-                .and_then(|(end, _)| self.context.plan.source.log_bytes(self.record.released, *end)),
-            gap_in_seconds: self.seconds_to_gap().filter(|_| sees_log),
-            error: error.map(|error| error.cause.clone()),
-            remedy: error.and_then(|error| error.remedy.clone()),
-            warnings: self.warnings.values().cloned().collect(),
-            tables: self.tables.values().map(Table::status).collect(),
-            ..PipelineStatus::default()
-        }
-        .with_keeping(self.keeping)
     }
 }

@@ -12,7 +12,7 @@ use wakeline_core::{Error, ErrorKind, Move, Output, Result, SourceTable, TableNa
 use super::exposure::hides_less;
 use super::table::Failure;
 use super::{Mode, Pipeline};
-use crate::offline::own_checkpoint;
+use crate::stored::own_checkpoint;
 
 type Described = BTreeMap<TableName, SourceTable>;
 /// Each table's new name, or `None` if it must make way.

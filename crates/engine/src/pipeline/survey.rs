@@ -9,7 +9,7 @@ use wakeline_core::{Error, Pause, Position, Result, SourceTable, Standing, Stop,
 use super::judge::{How, Scene, Start};
 use super::table::{Duty, Failure, Following, Phase, Table};
 use super::{Mode, Pipeline};
-use crate::offline::new_entry;
+use crate::stored::new_entry;
 
 impl Pipeline {
     pub(super) fn survey(&mut self) -> Result<()> {
@@ -88,8 +88,7 @@ impl Pipeline {
         if self.tables.contains_key(name) {
             return Ok(());
         }
-        let mut table = Table::new(name.clone(), Phase::Out(Standing::Rebuild), None);
-        table.must_reload = true;
+        let mut table = Table::new(name.clone());
         table.settle(&self.context)?;
         let stored = self.record.table(name);
         if let Some(checkpoint) = &table.checkpoint {

@@ -8,8 +8,8 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use wakeline_core::{Checkpoint, Error, Pause, Position, Standing, Stop, TableCopy, TableName, TableRecord};
 
-use super::drift::Stage;
 use super::fence::Fence;
+use crate::drift::Stage;
 use crate::jobs::{Sample, Writers};
 use crate::orders::Request;
 use crate::queue::Queue;
@@ -139,13 +139,14 @@ impl Following {
 }
 
 impl Table {
-    pub fn new(name: TableName, phase: Phase, checkpoint: Option<Checkpoint>) -> Self {
+    /// Its checkpoint has yet to be read.
+    pub fn new(name: TableName) -> Self {
         Self {
             name,
-            phase,
-            checkpoint,
+            phase: Phase::Out(Standing::Rebuild),
+            checkpoint: None,
             followed_id: None,
-            must_reload: false,
+            must_reload: true,
             text_keys: BTreeSet::new(),
             writers: Writers::default(),
             running_jobs: 0,

@@ -132,7 +132,7 @@ impl Choice {
     }
 
     /// `retired` are the destination's columns that the source no longer fills.
-    pub fn screen(&self, retired: &[Column]) -> Screen {
+    pub(crate) fn screen(&self, retired: &[Column]) -> Screen {
         let read = self.landing.iter().map(|(column, _)| column).chain(retired).chain(&self.filter_only);
         let read = TableSchema { columns: read.cloned().collect(), key: self.schema.key.clone() };
         let landed = TableSchema { columns: [&self.schema.columns, retired].concat(), key: self.schema.key.clone() };

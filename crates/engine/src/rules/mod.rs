@@ -25,7 +25,7 @@ use wakeline_core::{Error, Result, Selection, TableName};
 pub use self::choice::Choice;
 pub use self::column_filter::ColumnFilter;
 use self::mask::{Mask, MaskKey};
-pub use self::screen::Screen;
+pub(crate) use self::screen::Screen;
 pub use self::section::TableRules;
 
 #[derive(Default)]

@@ -19,7 +19,7 @@ use crate::outputs::fit;
 
 /// Turns rows of [`Self::read_schema`] into rows of the landing columns, the retired ones and `_wl_raw`.
 #[derive(Clone, Debug)]
-pub struct Screen {
+pub(crate) struct Screen {
     read: TableSchema,
     layout: SchemaRef,
     /// For each column that lands or is retired. Those come first in `read`.
@@ -29,7 +29,7 @@ pub struct Screen {
     reads: Vec<usize>,
     /// The names whose entries leave `_wl_raw`.
     hidden: Vec<String>,
-    /// The destination's columns, and whether values over their limits are left out.
+    /// The destination's columns, and what it cannot hold.
     fitting: (TableSchema, Capabilities),
 }
 
@@ -57,7 +57,7 @@ impl Screen {
         Self { read, layout, masks, predicate, reads, hidden, fitting: Default::default() }
     }
 
-    pub(crate) fn fitting(self, schema: TableSchema, limits: Capabilities) -> Self {
+    pub fn fitting(self, schema: TableSchema, limits: Capabilities) -> Self {
         Self { fitting: (schema, limits), ..self }
     }
 
@@ -79,7 +79,7 @@ impl Screen {
     }
 
     /// Masks every row, whatever the row filter says of it.
-    pub fn unfiltered(&self, rows: RecordBatch) -> Result<RecordBatch> {
+    pub(super) fn unfiltered(&self, rows: RecordBatch) -> Result<RecordBatch> {
         if self.hidden.is_empty() { self.fit(rows) } else { self.land(&rows, None) }
     }
 

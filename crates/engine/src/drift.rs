@@ -7,7 +7,7 @@ use wakeline_core::{Checkpoint, Column, Description, Layout, Part, Source};
 use crate::shape::Shape;
 
 /// What it takes to get from a checkpoint to a table's present shape.
-pub(super) enum Need {
+pub(crate) enum Need {
     Nothing,
     /// The stored rows are right as they are.
     Commit,
@@ -29,7 +29,7 @@ pub(crate) fn new_parts<'a>(then: &Description, now: &'a Description) -> Vec<&'a
 
 /// How far a table's copy has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Reading,
     CatchingUp,
     Whole,
@@ -69,12 +69,12 @@ fn parts_need(then: &Description, now: &Description, stage: Stage) -> Need {
 }
 
 /// Whether a table that is being followed as `then` must be judged anew.
-pub(super) fn is_disturbed(then: &Description, now: &Description, stage: Stage) -> bool {
+pub(crate) fn is_disturbed(then: &Description, now: &Description, stage: Stage) -> bool {
     (&then.id, &then.schema, then.last_column) != (&now.id, &now.schema, now.last_column)
         || !matches!(parts_need(then, now, stage), Need::Nothing)
 }
 
-pub(super) fn need(source: &dyn Source, checkpoint: &Checkpoint, shape: &Shape) -> Need {
+pub(crate) fn need(source: &dyn Source, checkpoint: &Checkpoint, shape: &Shape) -> Need {
     let (then, now, old, new) = (&checkpoint.described, &shape.source.described, &checkpoint.layout, &*shape.layout);
 
     let mut grown = then.clone();
@@ -122,7 +122,7 @@ pub(super) fn need(source: &dyn Source, checkpoint: &Checkpoint, shape: &Shape) 
 
 /// Whether all that happened is that types grew. The source cannot say that the values stayed, but they
 /// nearly always have, so the stored rows are worth comparing.
-pub(super) fn is_widening(checkpoint: &Checkpoint, shape: &Shape) -> bool {
+pub(crate) fn is_widening(checkpoint: &Checkpoint, shape: &Shape) -> bool {
     let (then, now) = (&checkpoint.described.schema, &shape.source.described.schema);
     let (old, new): (&Layout, &Layout) = (&checkpoint.layout, &shape.layout);
     let is_retyped = |new: &Column| then.column(new.id).is_some_and(|old| old.source_type != new.source_type);
@@ -133,7 +133,7 @@ pub(super) fn is_widening(checkpoint: &Checkpoint, shape: &Shape) -> bool {
 }
 
 /// What happened to the columns, in words. `None` if nothing did.
-pub(super) fn schema_change(then: &Description, now: &Description) -> Option<String> {
+pub(crate) fn schema_change(then: &Description, now: &Description) -> Option<String> {
     let mut changes = Vec::new();
     for old in &then.schema.columns {
         let name = &old.name;
