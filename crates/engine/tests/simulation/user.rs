@@ -22,8 +22,9 @@ struct Comparison {
     repair: bool,
     /// How many edits had been made, if none of them was left.
     clean_at: Option<u32>,
-    /// The source's ids of the tables that had a row which it never had.
-    haunted: Vec<String>,
+    /// The source's ids of the tables that had a row which it never had, each with its last commit. A later commit
+    /// has taken in that edit, so a row like it is from another, which may have come after the comparison.
+    haunted: Vec<(String, u64)>,
 }
 
 pub fn name(text: &str) -> TableName {
@@ -91,7 +92,8 @@ impl User {
         world.awaits_repair |= repair;
         let clean_at = world.stored.values().all(|stored| !stored.is_edited).then_some(world.edits);
         let haunted = world.stored.values().filter(|stored| stored.is_haunted());
-        let haunted = haunted.map(|stored| stored.checkpoint.described.id.clone()).collect();
+        let haunted =
+            haunted.map(|stored| (stored.checkpoint.described.id.clone(), stored.checkpoint.serial)).collect();
         self.comparisons.push(Comparison { answers, repair, clean_at, haunted });
         drop(world);
         pipeline.obey(Order::Verify { tables, repair, reply });
@@ -146,7 +148,8 @@ impl Comparison {
             if let Some(stored) = world.current_rows(&name(&answer.table)).filter(|stored| stored.is_haunted()) {
                 let (id, applied) = (&stored.checkpoint.described.id, stored.checkpoint.applied);
                 let mut waiting = world.database.changes(id, applied..world.database.end);
-                assert!(!self.haunted.contains(id) || waiting.any(|change| change.is_truncate()), "an edit was missed");
+                let was_there = self.haunted.contains(&(id.clone(), stored.checkpoint.serial));
+                assert!(!was_there || waiting.any(|change| change.is_truncate()), "an edit was missed");
             }
         }
         answer
