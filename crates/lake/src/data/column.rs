@@ -22,7 +22,8 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
 
 use super::compression;
-use super::pages::{Pages, Press, Text, Value};
+use super::pages::{Pages, Text, Value};
+use super::press::Press;
 
 pub(super) struct Column {
     field: FieldRef,
@@ -39,7 +40,8 @@ pub(super) fn is_flat(field: &FieldRef, physical: Type) -> bool {
 
 impl Column {
     pub fn new(field: FieldRef, physical: Type, library: ArrowColumnWriter, repeats: bool) -> Self {
-        let pages = is_flat(&field, physical).then(|| Pages::new(field.is_nullable(), repeats));
+        let pages =
+            is_flat(&field, physical).then(|| Pages::new(field.is_nullable(), repeats, physical == Type::BYTE_ARRAY));
         Self { field, physical, library, pages, rows: 0, nulls: 0 }
     }
 

@@ -16,7 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use wakeline_core::encode_keys;
 
 use super::column::{Column, is_flat};
-use super::pages::Press;
+use super::press::Press;
 use super::{compression, statistics};
 
 pub(super) struct Encoder {

@@ -3,6 +3,7 @@
 mod column;
 mod encode;
 mod pages;
+mod press;
 mod read;
 mod sort;
 mod statistics;

@@ -8,12 +8,12 @@ use std::hash::{BuildHasher, Hash};
 
 use arrow_array::Array;
 use arrow_buffer::BooleanBufferBuilder;
-use bytes::Bytes;
 use hashbrown::{DefaultHashBuilder, HashTable};
-use parquet::basic::{Encoding, ZstdLevel};
+use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page};
 use parquet::errors::Result;
-use zstd::bulk::Compressor;
+
+use super::press::{Press, Recall, empty};
 
 const MOST_PAGE_ROWS: usize = 20_000;
 
@@ -74,38 +74,6 @@ impl Value for Text<'_> {
     fn bits(self) -> impl Hash {
         self.1
     }
-}
-
-/// What the columns of a file share.
-pub(super) struct Press {
-    compressor: Compressor<'static>,
-    page: Vec<u8>,
-    packed: Vec<u8>,
-    page_bytes: usize,
-}
-
-impl Press {
-    pub fn new(page_bytes: usize) -> Result<Self> {
-        let level = ZstdLevel::default().compression_level();
-        Ok(Self { compressor: Compressor::new(level)?, page: Vec::new(), packed: Vec::new(), page_bytes })
-    }
-
-    /// Takes `self.page`.
-    fn compress(&mut self, describe: impl FnOnce(Bytes) -> Page) -> Result<CompressedPage> {
-        self.packed.reserve(zstd::zstd_safe::compress_bound(self.page.len()));
-        self.compressor.compress_to_buffer(&self.page, &mut self.packed)?;
-        let page = CompressedPage::new(describe(Bytes::copy_from_slice(&self.packed)), self.page.len());
-        for buffer in [&mut self.page, &mut self.packed] {
-            empty(buffer, self.page_bytes);
-        }
-        Ok(page)
-    }
-}
-
-/// Keeps the room that a page usually takes, but not what one huge value did.
-fn empty(buffer: &mut Vec<u8>, page_bytes: usize) {
-    buffer.clear();
-    buffer.shrink_to(4 * page_bytes);
 }
 
 #[derive(Default)]
@@ -169,6 +137,8 @@ pub(super) struct Pages {
     is_optional: bool,
     /// Until it outgrows a page; the rest of the column is then plain.
     dictionary: Option<Dictionary>,
+    /// For text, chosen with the first plain page.
+    recall: Option<Recall>,
     /// Of the open page.
     validity: BooleanBufferBuilder,
     plain: Vec<u8>,
@@ -177,9 +147,10 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub fn new(is_optional: bool, repeats: bool) -> Self {
+    pub fn new(is_optional: bool, repeats: bool, is_text: bool) -> Self {
         let (dictionary, validity) = (repeats.then(Dictionary::default), BooleanBufferBuilder::new(0));
-        Self { is_optional, dictionary, validity, plain: Vec::new(), closed: Vec::new(), closed_bytes: 0 }
+        let recall = (!is_text).then_some(Recall::Usual);
+        Self { is_optional, dictionary, recall, validity, plain: Vec::new(), closed: Vec::new(), closed_bytes: 0 }
     }
 
     pub fn memory(&self) -> usize {
@@ -246,7 +217,10 @@ impl Pages {
             None => page.extend_from_slice(&self.plain),
         }
         empty(&mut self.plain, press.page_bytes);
-        let page = press.compress(|buf| Page::DataPage {
+        if self.recall.is_none() && self.dictionary.is_none() {
+            self.recall = Some(press.choose_recall()?);
+        }
+        let page = press.compress(self.recall.unwrap_or(Recall::Usual), |buf| Page::DataPage {
             buf,
             num_values: validity.len() as u32,
             encoding: if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN },
@@ -264,7 +238,7 @@ impl Pages {
         let Some(Dictionary { plain, entries, .. }) = self.dictionary.take() else { return Ok(()) };
         press.page.extend(plain);
         let num_values = entries.len() as u32;
-        let page = press.compress(|buf| Page::DictionaryPage {
+        let page = press.compress(Recall::Usual, |buf| Page::DictionaryPage {
             buf,
             num_values,
             encoding: Encoding::PLAIN,
