@@ -17,8 +17,14 @@ pub struct Budget {
     waiting: Arc<AtomicUsize>,
 }
 
-/// The right to run one job, or to keep one writer open.
+/// The right to run one job, to read one chunk, or to keep one writer open.
 pub(crate) struct Permit(Vec<Arc<AtomicUsize>>);
+
+impl Permit {
+    pub fn among(taken: &Arc<AtomicUsize>, limit: usize) -> Option<Self> {
+        permit(&[(taken, limit)])
+    }
+}
 
 impl Drop for Permit {
     fn drop(&mut self) {

@@ -13,6 +13,7 @@ use wakeline_core::{
 };
 
 use super::{Done, Task};
+use crate::budget::Permit;
 use crate::outputs::{Form, count_unfit};
 
 fn stored(writer: &dyn TableWriter) -> Result<Checkpoint> {
@@ -106,6 +107,7 @@ pub(crate) fn read_chunk(
     task: &Task,
     copy: &Arc<dyn TableCopy>,
     index: usize,
+    turn: Permit,
     rows_read: &AtomicU64,
 ) -> Result<Done, Fault> {
     let no_copy = || Error::stale("the destination no longer has this copy");
@@ -123,6 +125,7 @@ pub(crate) fn read_chunk(
         rows_read.fetch_add(rows.num_rows() as u64, Ordering::Relaxed);
         Ok(())
     })?;
+    drop(turn);
     let staged = stager.finish()?;
 
     task.with_writer(|writer| {

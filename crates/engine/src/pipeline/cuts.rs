@@ -90,6 +90,9 @@ impl Pipeline {
         let start = Instant::now();
         self.survey()?;
         self.timers.survey_took = start.elapsed().min(self.context.plan.timing.upkeep / 4);
+        if std::mem::take(&mut self.has_unrecorded_copy) {
+            self.save_record(self.record.released)?;
+        }
         self.tidy();
         let is_early_due = self.is_early_commit_due();
         let due: Vec<bool> = self.tables.values().map(|table| all || self.needs_cut(table)).collect();

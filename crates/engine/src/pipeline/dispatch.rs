@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -51,11 +51,20 @@ pub(super) struct Dispatcher {
     channel: (Sender<Event>, Receiver<Event>),
     running: Vec<(u64, Kind, Instant)>,
     started: u64,
+    /// The chunk jobs that still read the source. One that only commits leaves its turn to the next.
+    readers: Arc<AtomicUsize>,
 }
 
 impl Dispatcher {
     pub fn new(context: Arc<Context>, scheduler: Box<dyn Scheduler>) -> Self {
-        Self { context, scheduler, channel: std::sync::mpsc::channel(), running: Vec::new(), started: 0 }
+        Self {
+            context,
+            scheduler,
+            channel: std::sync::mpsc::channel(),
+            running: Vec::new(),
+            started: 0,
+            readers: Arc::default(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -161,15 +170,15 @@ impl Pipeline {
             |(_, kind, since): &&(u64, Kind, Instant)| *kind == Kind::Begin && since.elapsed() < SNAPSHOT_PATIENCE;
         let mut readings = self.jobs.running.iter().filter(is_quick).count();
         for table in self.tables.values_mut() {
-            while self.jobs.count(Kind::Chunk) < workers
-                && let Some(reading) = table.following_mut().and_then(|following| following.reading.as_mut())
+            while let Some(reading) = table.following_mut().and_then(|following| following.reading.as_mut())
                 && !reading.unread.is_empty()
+                && let Some(turn) = Permit::among(&self.jobs.readers, workers)
                 && let Some(permit) = self.context.budget.permit_copy()
                 && let Some(chunk) = reading.unread.pop_front()
             {
                 let (copy, rows_read) = (reading.copy.clone(), table.rows_read.clone());
                 self.jobs.spawn(table, Kind::Chunk, Some(permit), move |task, _| {
-                    jobs::read_chunk(task, &copy, chunk, &rows_read)
+                    jobs::read_chunk(task, &copy, chunk, turn, &rows_read)
                 });
             }
             let reading = table.following().and_then(|following| following.reading.as_ref());

@@ -168,7 +168,7 @@ impl Pipeline {
         let runner = self.record.runner.map(|runner| Runner { beats: runner.beats + 1, ..runner });
         let (record, start) = (PipelineRecord { released, tables, runner, ..self.record.clone() }, Instant::now());
         self.context.plan.destination.save_record(&record, record.epoch)?;
-        (self.record, self.timers.ownership) = (record, Some(start));
+        (self.record, self.timers.ownership, self.has_unrecorded_copy) = (record, Some(start), false);
         Ok(())
     }
 

@@ -57,6 +57,8 @@ pub struct Pipeline {
     tables: BTreeMap<TableName, Table>,
     /// The record's tables as they were found, until the first survey has taken those that it needs.
     stored_tables: Vec<TableRecord>,
+    /// The record must tell of it before readers see it.
+    has_unrecorded_copy: bool,
     promises: Vec<Promise>,
     syncs: Vec<SyncOrder>,
     /// By what each is about.
@@ -137,6 +139,7 @@ impl Pipeline {
             stored_tables: record.tables.clone(),
             record,
             tables: BTreeMap::new(),
+            has_unrecorded_copy: false,
             promises: Vec::new(),
             syncs: Vec::new(),
             warnings: BTreeMap::new(),

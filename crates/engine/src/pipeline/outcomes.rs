@@ -25,8 +25,11 @@ impl Pipeline {
                 table.note_shown(result, &self.context);
                 continue;
             }
-            // Until the record says that a copy has begun, a restart would begin it again.
-            if matches!(kind, Kind::Begin | Kind::Mend) || result.is_err() {
+            // Until the record says that a copy has begun, a restart would begin it again. One chunk is little to lose.
+            let is_small =
+                matches!(&result, Ok(Done::Begun(Checkpoint { copy: Some(copy), .. }, _)) if copy.chunks.len() == 1);
+            self.has_unrecorded_copy |= is_small;
+            if matches!(kind, Kind::Begin | Kind::Mend) && !is_small || result.is_err() {
                 self.timers.release = None;
             }
             if result.is_err() {
