@@ -11,7 +11,7 @@ use crate::registry::Entry;
 use crate::site::{Site, fresh_name};
 use crate::table::Table;
 use crate::transaction::Transaction;
-use crate::{Field, HOME, Relocation, Session};
+use crate::{Field, HOME, Session};
 
 impl Site {
     /// The user's table that `from` feeds, if `to` does not.
@@ -48,14 +48,6 @@ impl Site {
         session.roll_back()
     }
 
-    /// As much of a warehouse's rename as does no harm.
-    fn make_way(&self, session: &mut dyn Session, served: &Table, new: &TableName) -> Result<()> {
-        if served.name.schema != new.schema {
-            self.require_bare(session, served)?;
-        }
-        session.create_schema(&new.schema)
-    }
-
     pub fn rename(self: &Arc<Self>, from: &TableName, to: &TableName, lease: &Lease) -> Result<()> {
         self.relocate(&self.home(from), &self.home(to), self.forsaken(from, to).is_some(), lease)
     }
@@ -84,16 +76,7 @@ impl Site {
                 return Err(Error::blocked(format!("the destination already has a table {new}"), "Rename or drop it."));
             }
             if self.is_warehouse() {
-                let mut moved = entry.clone();
-                if let Some(served) = moved.served.as_mut().filter(|served| served.name != *new) {
-                    self.make_way(session, served, new)?;
-                    let from = std::mem::replace(&mut served.name, new.clone());
-                    let former = self.table_id(session, &from)?;
-                    moved.relocation = Some(Relocation { from, via: fresh_name("moving"), replaces: false, former });
-                }
-                let former = [(old, &entry), (new, if self.id(old) == self.id(new) { &entry } else { &present })];
-                self.commit_entry(session, lease, &[], &former, (new, &mut moved))?;
-                return self.settle(session, new, &mut moved);
+                return self.move_entry(session, lease, (old, &entry), (new, &present));
             }
             let mut left = Entry::default();
             if leaves_keys {

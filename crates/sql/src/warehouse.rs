@@ -93,6 +93,34 @@ impl Site {
         found.map_or(Ok(0), |id| id.parse().map_err(Error::internal))
     }
 
+    /// As much of a rename as does no harm.
+    pub fn make_way(&self, session: &mut dyn Session, served: &Table, new: &TableName) -> Result<()> {
+        if served.name.schema != new.schema {
+            self.require_bare(session, served)?;
+        }
+        session.create_schema(&new.schema)
+    }
+
+    /// Commits a rename, and then carries it out. `present` is what the new name has, which is no table.
+    pub fn move_entry(
+        &self,
+        session: &mut dyn Session,
+        lease: &Lease,
+        (old, entry): (&TableName, &Entry),
+        (new, present): (&TableName, &Entry),
+    ) -> Result<()> {
+        let mut moved = entry.clone();
+        if let Some(served) = moved.served.as_mut().filter(|served| served.name != *new) {
+            self.make_way(session, served, new)?;
+            let from = std::mem::replace(&mut served.name, new.clone());
+            let former = self.table_id(session, &from)?;
+            moved.relocation = Some(Relocation { from, via: fresh_name("moving"), replaces: false, former });
+        }
+        let former = [(old, entry), (new, if self.id(old) == self.id(new) { entry } else { present })];
+        self.commit_entry(session, lease, &[], &former, (new, &mut moved))?;
+        self.settle(session, new, &mut moved)
+    }
+
     /// Carries out the entry's relocation, if it has one. That changes its stamp, so nobody starts it again once the
     /// old name may be another table's.
     pub fn settle(&self, session: &mut dyn Session, home: &TableName, entry: &mut Entry) -> Result<()> {

@@ -12,11 +12,12 @@ use wakeline_core::{
 
 use crate::draft::Draft;
 use crate::keys::{Keys, number_field};
+use crate::registry::{Entry, fenced};
 use crate::site::Site;
 use crate::spool::Spool;
 use crate::stager::{self, Held, Stage};
 use crate::transaction::Transaction;
-use crate::{Session, registry::Entry, warehouse};
+use crate::{Session, warehouse};
 
 pub(crate) struct Writer {
     site: Arc<Site>,
@@ -73,19 +74,6 @@ impl Writer {
         let (transaction, draft) = self.in_transaction()?;
         let outcome = transaction.with(|session| work(draft, session));
         self.site.refusals.count(&self.draft.home, outcome)
-    }
-
-    fn commit_at_once(&mut self, session: &mut dyn Session, changes: &[String], entry: &mut Entry) -> Result<()> {
-        // After an error the commit may have been made, so none of these may be dropped.
-        let mut shadows = std::mem::take(&mut self.draft.made);
-        let (site, home) = (&self.site, &self.draft.home);
-        site.commit_entry(session, &self.lease, changes, &[(home, &self.committed)], (home, entry))?;
-        let kept = entry.shadow.as_ref().map(|it| &it.name).or(entry.relocation.as_ref().map(|it| &it.from));
-        shadows.extend(self.committed.shadow.iter().map(|shadow| shadow.name.clone()));
-        shadows.retain(|shadow| Some(shadow) != kept);
-        site.discard(&shadows);
-        site.settle(session, home, entry)?;
-        self.draft.overlay.iter().try_for_each(|it| session.execute(&format!("DROP TABLE {}", it.rows)).map(drop))
     }
 
     /// Passes every row on again if the mapping is not the one that they were passed on under.
@@ -211,7 +199,7 @@ impl TableWriter for Writer {
     fn commit(&mut self, checkpoint: &Checkpoint, publish: Publish) -> Result<()> {
         if self.draft.is_trial() {
             self.transaction = None;
-            return Err(crate::registry::fenced());
+            return Err(fenced());
         }
         self.in_transaction()?;
         // Before a shadow is given the name that it does not have yet.
@@ -224,7 +212,7 @@ impl TableWriter for Writer {
         let mut entry = Entry { checkpoint: Some(checkpoint.clone()), ..self.draft.entry.clone() };
         let outcome = transaction.commit(|session| {
             if self.site.is_warehouse() {
-                return self.commit_at_once(session, &changes.unwrap_or_default(), &mut entry);
+                return self.draft.commit_at_once(session, &changes.unwrap_or_default(), &self.committed, &mut entry);
             }
             self.site.save_entry(session, &self.draft.home, &mut entry)?;
             self.site.require(session, &self.lease)

@@ -1,5 +1,7 @@
 //! A table as its open transaction has it, and the statements that change it.
 
+mod warehouse;
+
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
@@ -12,7 +14,7 @@ use crate::overlay::Overlay;
 use crate::registry::Entry;
 use crate::site::Site;
 use crate::table::Table;
-use crate::{Mapping, Relocation, Session, stager, warehouse};
+use crate::{Mapping, Session, stager};
 
 type Staging = fn(&Site, &mut dyn Session, &Table, &[ArrayRef]) -> Result<Keys>;
 
@@ -28,7 +30,7 @@ pub(crate) struct Draft {
     touched: Touched,
     lease: Lease,
     /// The shadows that it has made in a warehouse, which no rollback undoes.
-    pub made: Vec<TableName>,
+    made: Vec<TableName>,
     /// What its table was called before alterations in a warehouse.
     pub former_names: Vec<TableName>,
 }
@@ -117,24 +119,6 @@ impl Draft {
         Ok(())
     }
 
-    /// What a warehouse's changes go to.
-    pub fn new_overlay(&self, session: &mut dyn Session) -> Result<Option<Overlay>> {
-        let table = self.table().ok().filter(|_| self.site.is_warehouse());
-        table.map(|it| Overlay::new(&self.site, session, it, Some(self.site.dialect.table(&it.name)))).transpose()
-    }
-
-    /// A warehouse has neither locks nor a snapshot to keep a commit from coming between two reads.
-    fn require_unchanged(&self, session: &mut dyn Session) -> Result<()> {
-        if self.site.is_warehouse() { self.site.lock_entry(session, &self.home, &self.entry) } else { Ok(()) }
-    }
-
-    /// For a trial in a warehouse, whose rows are read while the pipeline goes on.
-    pub fn freeze(&mut self, session: &mut dyn Session) -> Result<()> {
-        let Some(overlay) = self.overlay.as_mut().filter(|overlay| overlay.base.is_some()) else { return Ok(()) };
-        overlay.bring_all_in(&self.site, session, current(&mut self.entry)?)?;
-        self.require_unchanged(session)
-    }
-
     /// The table that statements change.
     pub fn changed_rows(&self) -> Result<String> {
         Ok(self.overlay.as_ref().map_or(self.site.dialect.table(&self.table()?.name), |overlay| overlay.rows.clone()))
@@ -179,35 +163,6 @@ impl Draft {
         }
         (self.entry.shadow, self.rows) = (Some(shadow), 0);
         Ok(())
-    }
-
-    /// In a warehouse.
-    fn make_shadow(&mut self, session: &mut dyn Session, planned: Table) -> Result<()> {
-        let (site, shadow) = (&self.site, Table { name: warehouse::shadow_name(&self.lease), ..planned });
-        self.entry.served.iter().try_for_each(|served| site.require_bare(session, served))?;
-        let (name, columns) = (site.dialect.table(&shadow.name), site.definitions(&shadow.fields));
-        let options =
-            site.warehouse()?.table_options(&if shadow.unique { shadow.identity_fields() } else { Vec::new() });
-        self.made.push(shadow.name.clone());
-        session.execute(&format!("CREATE TABLE {name} ({columns}){options}"))?;
-        (self.entry.shadow, self.overlay) = (Some(shadow), None);
-        Ok(())
-    }
-
-    /// A warehouse could not undo an alteration, so the server copies the rows to a shadow.
-    fn rebuild(&mut self, session: &mut dyn Session, next: Table, from: &[Option<usize>]) -> Result<()> {
-        let (old, rows) = (self.table()?.clone(), self.all_rows()?);
-        if old.is_stored_as(&next, from) {
-            *current(&mut self.entry)? = next;
-            return Ok(());
-        }
-        let pairs = next.fields.iter().zip(from).filter_map(|(field, origin)| Some((field, &old.fields[(*origin)?])));
-        let (new, kept): (Vec<_>, Vec<_>) = pairs.unzip();
-        let (names, values) = (self.site.names("", new), self.site.names("t.", kept));
-        self.make_shadow(session, next)?;
-        self.former_names.push(old.name);
-        session.execute(&format!("INSERT INTO {} ({names}) SELECT {values} FROM {rows} AS t", self.changed_rows()?))?;
-        self.require_unchanged(session)
     }
 
     pub fn alter(&mut self, session: &mut dyn Session, schema: &OutputSchema, from: &[Option<usize>]) -> Result<bool> {
@@ -320,18 +275,6 @@ impl Draft {
             session.execute(&format!("DROP TABLE {}", self.site.dialect.table(&keys.name)))?;
         }
         self.feed(session)
-    }
-
-    /// A warehouse's shadow takes its place after the commit.
-    fn plan_swap(&mut self, session: &mut dyn Session) -> Result<()> {
-        let Some(shadow) = self.entry.shadow.take() else { return self.table().map(drop) };
-        self.entry.served.iter().try_for_each(|served| self.site.require_bare(session, served))?;
-        session.create_schema(&self.home.schema)?;
-        let (from, replaces) = (shadow.name.clone(), self.entry.served.is_some());
-        let former = self.site.table_id(session, &self.home)?;
-        self.entry.relocation = Some(Relocation { via: from.name.clone(), from, replaces, former });
-        self.entry.served = Some(Table { name: self.home.clone(), ..shadow });
-        Ok(())
     }
 
     fn swap(&mut self, session: &mut dyn Session, mut shadow: Table) -> Result<()> {
