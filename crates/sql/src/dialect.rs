@@ -32,6 +32,13 @@ pub struct Storage {
     pub wire: String,
 }
 
+impl Storage {
+    /// What follows the type in a definition, or follows a CAST. Empty if it names no collation.
+    pub fn collate_clause(&self) -> String {
+        self.collation.as_ref().map(|collation| format!(" COLLATE {collation}")).unwrap_or_default()
+    }
+}
+
 /// One column's values on their way in.
 #[derive(Clone)]
 pub struct Values {

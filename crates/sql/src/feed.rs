@@ -52,8 +52,7 @@ fn key(mirror: &Table) -> Vec<&Field> {
 }
 
 fn cast(value: &str, to: &Storage) -> String {
-    let collation = to.collation.as_ref().map(|collation| format!(" COLLATE {collation}"));
-    format!("CAST({value} AS {}){}", to.sql_type, collation.unwrap_or_default())
+    format!("CAST({value} AS {}){}", to.sql_type, to.collate_clause())
 }
 
 /// The keys that a transaction has touched.

@@ -125,20 +125,22 @@ impl Destination for Database {
     }
 
     fn recover(&self, table: &TableName, lease: &Lease) -> Result<()> {
-        match if lease.epoch > 0 { self.site.finish_relocation(&self.site.home(table)) } else { Ok(()) } {
+        if lease.epoch == 0 {
+            return Ok(());
+        }
+        match self.site.finish_relocation(&self.site.home(table)) {
             Err(error) if error.kind == ErrorKind::Blocked => {
                 tracing::warn!("{table} is not in its place yet: {error}")
             }
             outcome => outcome?,
         }
-        let is_mapped = self.site.mapping(table).is_some() && lease.epoch > 0;
-        let followed =
-            if is_mapped { Writer::open(&self.site, table, lease).and_then(Writer::follow_mapping) } else { Ok(()) };
         // The table's next commit tries again, and can report the cause as that table's alone.
-        followed.or_else(|error| {
+        if self.site.mapping(table).is_some()
+            && let Err(error) = Writer::open(&self.site, table, lease).and_then(Writer::follow_mapping)
+        {
             tracing::warn!("{table}: its new mapping is not in force yet: {error}");
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     fn open(&self, table: &TableName, lease: &Lease) -> Result<Box<dyn TableWriter>> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use wakeline_core::{Column, Error, ErrorKind, OutputSchema, Result, TableName};
 
 use crate::site::{Site, digest, fresh_name, list};
-use crate::{Alteration, Field, HOME, Session};
+use crate::{Alteration, Field, Found, HOME, Session};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Table {
@@ -31,8 +31,7 @@ impl Site {
 
     pub fn definitions(&self, fields: &[Field]) -> String {
         list(fields, ", ", |Field { name, storage, .. }| {
-            let collation = storage.collation.as_ref().map(|collation| format!(" COLLATE {collation}"));
-            format!("{} {}{} NULL", self.dialect.name(name), storage.sql_type, collation.unwrap_or_default())
+            format!("{} {}{} NULL", self.dialect.name(name), storage.sql_type, storage.collate_clause())
         })
     }
 
@@ -85,8 +84,11 @@ impl Table {
         self.identity.iter().map(|&index| &self.fields[index]).collect()
     }
 
-    pub fn lacks(&self, column: &str) -> bool {
-        self.fields.iter().all(|field| field.name != column)
+    /// Whether others have given it a column, or [anything else](Session::is_furnished) that a new table would lack.
+    pub fn is_furnished(&self, session: &mut dyn Session) -> Result<bool> {
+        let is_theirs = |found: &Found| self.fields.iter().all(|field| field.name != found.name);
+        Ok(session.columns(&self.name)?.iter().any(is_theirs)
+            || session.is_furnished(&self.name, self.index.as_ref().map(|index| &*index.name))?)
     }
 
     pub fn has_key(&self) -> bool {

@@ -77,8 +77,7 @@ impl Site {
 
     /// For a table that is to be replaced, or to leave its schema.
     pub fn require_bare(&self, session: &mut dyn Session, table: &Table) -> Result<()> {
-        let has_more_columns = session.columns(&table.name)?.iter().any(|found| table.lacks(&found.name));
-        if has_more_columns || session.is_furnished(&table.name, None)? {
+        if table.is_furnished(session)? {
             return Err(Error::blocked(
                 format!("{} has a grant, a denial, a policy or a column of yours, which would be lost", table.name),
                 "Remove that, and put it on the schema or on a view instead. Then run `wakeline resume`.",

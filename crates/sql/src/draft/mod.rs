@@ -284,10 +284,7 @@ impl Draft {
             if site.mapping(&self.source).is_some() {
                 self.touched.note_all(site, session, &shadow, served)?;
             }
-            let has_more_columns = session.columns(&served.name)?.iter().any(|found| served.lacks(&found.name));
-            if has_more_columns
-                || session.is_furnished(&served.name, served.index.as_ref().map(|index| &*index.name))?
-            {
+            if served.is_furnished(session)? {
                 return served.refill(site, session, &shadow);
             }
         }

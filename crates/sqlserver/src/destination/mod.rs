@@ -18,10 +18,14 @@ mod types;
 use std::sync::OnceLock;
 
 use chrono::DateTime;
-use wakeline_core::{Capabilities, Column, OwnType, Result, Stop};
+use wakeline_core::{Capabilities, Column, OwnType, Result, Stop, TableName};
 use wakeline_sql::{Dialect, Field, Likeness, Session, Storage, Warehouse};
 
 use crate::{Options, sql};
+
+fn object_id(table: &TableName) -> String {
+    format!("OBJECT_ID({})", sql::text(&sql::table(table)))
+}
 
 pub struct SqlServerDialect {
     options: Options,

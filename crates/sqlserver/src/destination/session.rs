@@ -7,7 +7,7 @@ use wakeline_core::{Column, ColumnType, Error, Finding, Lease, Result, Stop, Tab
 use wakeline_sql::{Alteration, Field, Found, Session, Storage, Values};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{bulk, errors, hazards, likeness, lists, server, synapse, types};
+use super::{bulk, errors, hazards, likeness, lists, object_id, server, synapse, types};
 use crate::copy::Batch;
 use crate::values::types::Declared;
 use crate::{Connection, Options, Row, sql};
@@ -39,13 +39,8 @@ pub(super) struct Link {
     reading: Option<(Batch, Vec<Field>)>,
 }
 
-pub(super) fn object_id(table: &TableName) -> String {
-    format!("OBJECT_ID({})", sql::text(&sql::table(table)))
-}
-
 fn definition(Field { name, storage, .. }: &Field, nulls: &str) -> String {
-    let collation = storage.collation.as_ref().map(|collation| format!(" COLLATE {collation}"));
-    format!("{} {}{} {nulls}", sql::name(name), storage.sql_type, collation.unwrap_or_default())
+    format!("{} {}{} {nulls}", sql::name(name), storage.sql_type, storage.collate_clause())
 }
 
 /// In hexadecimal. It starts the tag of each of the pipeline's transactions, and the epoch ends it.

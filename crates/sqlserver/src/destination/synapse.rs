@@ -3,7 +3,7 @@
 use wakeline_core::{Error, Finding, Result, TableName};
 use wakeline_sql::{Field, HOME, Relocation, Warehouse};
 
-use super::session::object_id;
+use super::object_id;
 use crate::errors::SEE_SETUP;
 use crate::{Connection, sql};
 
