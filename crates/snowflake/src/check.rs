@@ -6,7 +6,6 @@ use wakeline_core::{Error, Finding, Result};
 
 use crate::account::Line;
 use crate::names::{OWN_SCHEMA, resolved, spelled};
-use crate::options::Ingest;
 
 const MOST_PIPES: usize = 50_000;
 const MOST_CHANNELS: usize = 2000;
@@ -35,7 +34,7 @@ pub fn check(line: &Line) -> Vec<Finding> {
         Some(_) => check_grants(line, role),
         None => lacks(format!("database {}", line.account.link.database)),
     });
-    if options.ingest == Ingest::Streaming {
+    if options.streams() {
         note(line.account.streams.check().and_then(|()| check_limits(line)));
     }
     findings

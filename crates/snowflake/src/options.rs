@@ -58,7 +58,7 @@ pub struct Options {
     /// [How rows get there](snowflake.md#how-rows-get-there).
     /// Default: `"streaming"`.
     #[serde(default)]
-    pub(crate) ingest: Ingest,
+    ingest: Ingest,
     /// `"preserve"` makes names that must be quoted. Tables or columns that would get one name are refused.
     /// Default: `"upper"`.
     #[serde(default)]
@@ -96,7 +96,7 @@ pub(crate) enum TokenType {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Ingest {
+enum Ingest {
     #[default]
     Streaming,
     Stage,

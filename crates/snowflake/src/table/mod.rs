@@ -9,6 +9,7 @@ mod draft;
 mod entries;
 mod feed;
 mod loader;
+mod packer;
 mod publish;
 mod rename;
 mod runner;
@@ -18,6 +19,6 @@ mod tidy;
 mod writer;
 
 pub use self::entries::Batch;
-pub use self::feed::Packer;
+pub use self::packer::Packer;
 pub use self::stored::Stored;
 pub use self::writer::Writer;

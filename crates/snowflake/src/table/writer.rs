@@ -1,3 +1,5 @@
+//! Turns the engine's calls into steps, and commits those to the ledger.
+
 use std::collections::HashSet;
 
 use arrow_array::{ArrayRef, RecordBatch};

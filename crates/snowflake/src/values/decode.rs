@@ -10,12 +10,12 @@ use arrow_schema::DataType;
 use wakeline_core::{Batches, ColumnType, Error, Result, canonical_json};
 
 use super::{Field, Form, lists};
-use crate::wire::Answer;
+use crate::wire::{Answer, Page};
 
 /// The answer's columns must be those of `form`. Each piece is fetched when it is first read.
 pub fn read_rows(answer: &Answer, form: &Form) -> Result<Vec<Batches>> {
     let shape = Arc::new((form.fields.clone(), answer.scales(), form.arrow()));
-    let piece = |page: Box<dyn FnOnce() -> Result<Vec<u8>> + Send>| -> Batches {
+    let piece = |page: Page| -> Batches {
         let shape = shape.clone();
         let open = move || -> Batches {
             let convert = move |batch: Result<RecordBatch>| {

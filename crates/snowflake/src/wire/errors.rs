@@ -1,7 +1,7 @@
 //! What Snowflake's error codes mean for us.
 
 use serde_json::Value;
-use wakeline_core::{Error, ErrorKind};
+use wakeline_core::Error;
 
 pub type Outcome<T> = Result<T, Refusal>;
 
@@ -86,7 +86,7 @@ impl Refusal {
     /// For a statement on rows that we stored: if they are not there, only the source still has them.
     pub fn stale_if_gone(self) -> Error {
         let is_gone = self.is_missing() || self.lacks_column() || self.code == 100_112;
-        if is_gone { Error::new(ErrorKind::Stale, self.error.cause) } else { self.error }
+        if is_gone { Error::stale(self.error.cause) } else { self.error }
     }
 }
 
@@ -115,6 +115,7 @@ fn remedy(code: u32) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use wakeline_core::ErrorKind;
 
     use super::*;
 

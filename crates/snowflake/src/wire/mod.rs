@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use url::Url;
 use wakeline_core::Result;
 
-pub use self::answer::Answer;
+pub use self::answer::{Answer, Page};
 pub use self::auth::private_key;
 pub use self::errors::{Outcome, Refusal};
 pub use self::session::{Pool, Session};

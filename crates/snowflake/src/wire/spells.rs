@@ -36,9 +36,8 @@ pub fn table_in(tag: &str) -> Option<String> {
 /// Knows statements only as Wakeline spells them.
 fn needs_warehouse(sql: &str) -> bool {
     match sql.split_once(' ') {
-        Some(("INSERT" | "UPDATE" | "DELETE" | "MERGE" | "COPY" | "WITH", _)) => true,
+        Some(("INSERT" | "UPDATE" | "DELETE" | "MERGE" | "COPY", _)) => true,
         Some(("SELECT", rest)) => !rest.starts_with("SYSTEM$"),
-        Some(("CREATE", rest)) => rest.contains("\" AS SELECT "),
         _ => false,
     }
 }
@@ -57,12 +56,12 @@ mod tests {
             "CREATE TABLE \"T\" CLONE \"S\"",
             "CREATE OR REPLACE VIEW \"V\" COPY GRANTS AS SELECT 1 FROM \"T\"",
         ];
-        for sql in asleep.into_iter().chain(["SELECT 1 FROM \"T\"", "CREATE TABLE \"T\" AS SELECT 1 FROM \"S\""]) {
+        for sql in asleep.into_iter().chain(["SELECT 1 FROM \"T\""]) {
             spells.note(sql, r#"{"table":null}"#, Utc::now());
         }
         spells.note("DELETE FROM \"T\"", r#"{"table":"a.b"}"#, Utc::now());
         let tables: Vec<_> = spells.take().into_iter().map(|spell| spell.table).collect();
-        assert_eq!(tables, [None, None, Some("a.b".to_owned())]);
+        assert_eq!(tables, [None, Some("a.b".to_owned())]);
         assert!(spells.take().is_empty());
     }
 }

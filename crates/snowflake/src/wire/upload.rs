@@ -15,6 +15,17 @@ use super::{Answer, Link};
 
 type Headers = Vec<(String, String)>;
 
+/// A file that is to be put in a stage's storage.
+struct Blob<'a> {
+    link: &'a Link,
+    stage: &'a Value,
+    bucket: &'a str,
+    /// Within the bucket, percent-encoded, from its first slash.
+    path: &'a str,
+    digest: String,
+    envelope: Option<Envelope>,
+}
+
 /// What Snowflake needs to decrypt a file.
 struct Envelope {
     wrapped_key: String,
@@ -37,10 +48,11 @@ pub fn upload(granted: &Answer, name: &str, mut bytes: Vec<u8>) -> Result<()> {
     let (bucket, folder) = text(stage, "location").split_once('/').unwrap_or((text(stage, "location"), ""));
     let segments = folder.split('/').filter(|part| !part.is_empty()).chain([name]);
     let path: String = segments.map(|part| format!("/{}", encoded(part))).collect();
+    let blob = Blob { link, stage, bucket, path: &path, digest, envelope };
     let (url, headers) = match text(stage, "locationType") {
-        "S3" => s3(link, stage, bucket, &path, digest, envelope).map_err(Error::internal)?,
-        "AZURE" => azure(link, stage, bucket, &path, digest, envelope),
-        "GCS" => gcs(link, stage, bucket, &path, digest, envelope),
+        "S3" => s3(blob).map_err(Error::internal)?,
+        "AZURE" => azure(blob),
+        "GCS" => gcs(blob),
         other => {
             let cause = format!("the stage is in storage of an unknown kind, {other:?}");
             return Err(Error::blocked(cause, "Upgrade Wakeline."));
@@ -91,30 +103,16 @@ impl Envelope {
     }
 }
 
-fn azure(
-    link: &Link,
-    stage: &Value,
-    container: &str,
-    path: &str,
-    digest: String,
-    envelope: Option<Envelope>,
-) -> (String, Headers) {
+fn azure(Blob { link, stage, bucket, path, digest, envelope }: Blob) -> (String, Headers) {
     let domain = text(stage, "endPoint").trim_start_matches("blob.");
     let origin = link.origin_of(&format!("{}.blob.{domain}", text(stage, "storageAccount")));
     let signature = text(&stage["creds"], "AZURE_SAS_TOKEN").trim_start_matches('?');
     let mut headers = envelope.map(|envelope| envelope.headers("x-ms-meta-")).unwrap_or_default();
     headers.extend([("x-ms-blob-type".into(), "BlockBlob".into()), ("x-ms-meta-sfcdigest".into(), digest)]);
-    (format!("{origin}/{container}{path}?{signature}"), headers)
+    (format!("{origin}/{bucket}{path}?{signature}"), headers)
 }
 
-fn gcs(
-    link: &Link,
-    stage: &Value,
-    bucket: &str,
-    path: &str,
-    digest: String,
-    envelope: Option<Envelope>,
-) -> (String, Headers) {
+fn gcs(Blob { link, stage, bucket, path, digest, envelope }: Blob) -> (String, Headers) {
     let mut headers = envelope.map(|envelope| envelope.headers("x-goog-meta-")).unwrap_or_default();
     headers.push(("x-goog-meta-sfc-digest".into(), digest));
     if !text(stage, "presignedUrl").is_empty() {
@@ -133,14 +131,7 @@ fn gcs(
     (link.origin_of(&place) + path, headers)
 }
 
-fn s3(
-    link: &Link,
-    stage: &Value,
-    bucket: &str,
-    path: &str,
-    digest: String,
-    envelope: Option<Envelope>,
-) -> Result<(String, Headers), ErrorStack> {
+fn s3(Blob { link, stage, bucket, path, digest, envelope }: Blob) -> Result<(String, Headers), ErrorStack> {
     const PAYLOAD: &str = "UNSIGNED-PAYLOAD";
     let (region, credentials) = (text(stage, "region"), &stage["creds"]);
     let is_regional = stage["useS3RegionalUrl"] == true || stage["useRegionalUrl"] == true;
