@@ -1,10 +1,14 @@
 //! A statement's result, which comes in pages.
 
+use std::io::Cursor;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_cast::display::array_value_to_string;
 use arrow_ipc::reader::StreamReader;
+use arrow_ipc::root_as_message;
+use arrow_schema::ArrowError;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use wakeline_core::{Error, Result};
@@ -22,6 +26,28 @@ pub type Page = Box<dyn FnOnce() -> Result<Vec<u8>> + Send>;
 
 fn malformed(error: impl std::fmt::Display) -> Error {
     Error::passing(format!("a result from Snowflake cannot be read: {error}"))
+}
+
+fn damaged() -> Error {
+    malformed("a page of it is damaged")
+}
+
+/// Arrow's reader takes as much memory as a message claims to need, and takes a cut within a length for the end.
+fn require_whole(mut page: &[u8]) -> Option<()> {
+    while !page.is_empty() {
+        let (length, rest) = page.strip_prefix(&[0xFF; 4]).unwrap_or(page).split_first_chunk()?;
+        let (head, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        if head.is_empty() {
+            break;
+        }
+        page = rest.get(usize::try_from(root_as_message(head).ok()?.bodyLength()).ok()?..)?;
+    }
+    Some(())
+}
+
+/// Arrow's reader panics on a type that it does not know, and on a buffer that lies outside its message.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ArrowError>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).map_err(|_| damaged())?.map_err(malformed)
 }
 
 impl Answer {
@@ -75,8 +101,15 @@ impl Answer {
     }
 
     pub fn batches(page: Vec<u8>) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
-        let reader = (!page.is_empty()).then(|| StreamReader::try_new(std::io::Cursor::new(page), None)).transpose();
-        Ok(reader.map_err(malformed)?.into_iter().flatten().map(|batch| batch.map_err(malformed)))
+        require_whole(&page).ok_or_else(damaged)?;
+        let mut reader =
+            (!page.is_empty()).then(|| guarded(|| StreamReader::try_new(Cursor::new(page), None))).transpose()?;
+        Ok(std::iter::from_fn(move || {
+            let mut rest = reader.take()?;
+            let batch = guarded(|| rest.next().transpose()).transpose()?;
+            reader = batch.is_ok().then_some(rest);
+            Some(batch)
+        }))
     }
 
     /// A small result as text, with NULL as nothing.
