@@ -87,3 +87,17 @@ pub fn require_short(name: &str) -> Result<()> {
 pub fn random_tag() -> String {
     uuid::Uuid::new_v4().simple().to_string()[16..].to_uppercase()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_name_is_read_as_it_is_spelled() {
+        wakeline_fuzz::Fuzz::of(["shop_1", r#""My ""own"" shop""#]).text(|written| {
+            let name = resolved(written);
+            assert_eq!(resolved(&spelled(&name)), name);
+            true
+        });
+    }
+}

@@ -89,3 +89,21 @@ impl Writer {
         self.take_steps().map(|()| true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_type_holds_its_own_values_or_is_refused() {
+        let samples = [
+            r#"{"type":"FIXED","precision":38,"scale":2}"#,
+            r#"{"type":"TIMESTAMP_NTZ","precision":0,"scale":9}"#,
+            r#"{"type":"TEXT","length":16777216}"#,
+        ];
+        wakeline_fuzz::Fuzz::of(samples).text(|json| {
+            let found = Found { name: "C".into(), kind: json.parse().unwrap_or_default(), comment: String::new() };
+            found.as_column(1).is_some_and(|column| found.holds(&Field { number: 0, name: "C".into(), column }))
+        });
+    }
+}

@@ -211,3 +211,18 @@ impl Channel {
         Err(Error::passing("Snowpipe Streaming has not committed rows in ten minutes").with_remedy(OR_STAGE))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_tokens_are_read_bare_or_from_json() {
+        let token = format!("head.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":99999999999}"#));
+        let samples = [format!("{token}\n"), json!(token).to_string(), json!({"token": token}).to_string()];
+        wakeline_fuzz::Fuzz::of(samples).bytes(|body| {
+            let found = lone_value(&Reply { status: 200, body: body.into() }, &["token"]);
+            seconds_left(&found).is_some() && found == token
+        });
+    }
+}
