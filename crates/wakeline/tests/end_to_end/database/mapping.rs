@@ -43,8 +43,7 @@ fn rows_keep_their_identity_and_their_other_columns() {
     assert_feeds(&trial, "number, amount", "1,7.0000;4,3.0000;99,9.0000");
 
     // A new copy finds the row that went during a gap.
-    let slot = format!("SELECT pg_drop_replication_slot(slot_name) {}", crate::OWN_SLOT);
-    wakeline_testkit::wait_until("the slot is free", || trial.source.connect().execute(&slot).is_ok());
+    crate::drop_slot(&trial);
     trial.source.sql("DELETE FROM orders WHERE id = 4; ALTER TABLE orders ALTER id TYPE bigint");
     assert_feeds(&trial, "number, origin", "1,kept;99,theirs");
     assert_eq!(theirs("SELECT serial FROM dw.facts WHERE number = 1"), serial);

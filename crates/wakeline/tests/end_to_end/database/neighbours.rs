@@ -4,8 +4,16 @@ use wakeline_core::{ErrorKind, Publish};
 use wakeline_testkit::conformance::destination::Bench;
 use wakeline_testkit::{Replica, Server, wait_until};
 
-use super::trial;
+use super::{Trial, trial};
 use crate::{ITEMS, RECOPIED};
+
+/// Has the destination log in as this user, with the password `sesame`.
+fn write_as(trial: &Trial, user: &str) {
+    let theirs = &trial.destination.database;
+    let path = trial.folder().join("wakeline.toml");
+    let (usual, own) = (format!("'{}'", theirs.url()), format!("'{}'", theirs.url_as(user, "sesame")));
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace(&usual, &own)).unwrap();
+}
 
 #[test]
 fn a_table_that_is_not_wakelines_is_left_alone() {
@@ -76,13 +84,7 @@ fn the_printed_grants_are_enough() {
     let trial = trial(&format!("{ITEMS} CREATE SCHEMA more; CREATE TABLE more.things (id int PRIMARY KEY);"));
     let theirs = &trial.destination.database;
     let user = format!("writer_{}", theirs.name);
-    let path = trial.folder().join("wakeline.toml");
-    let settings = std::fs::read_to_string(&path).unwrap();
-    std::fs::write(
-        &path,
-        settings.replace(&format!("'{}'", theirs.url()), &format!("'{}'", theirs.url_as(&user, "sesame"))),
-    )
-    .unwrap();
+    write_as(&trial, &user);
     theirs.sql(&format!("CREATE ROLE {user} LOGIN PASSWORD 'sesame'"));
     trial.run(&["check"]).expect(1, &["CREATE SCHEMA IF NOT EXISTS wakeline"]).without("sesame");
     let script = trial.run(&["setup", "out"]).expect(0, &[]).without("sesame").stdout;
@@ -185,9 +187,7 @@ fn rows_that_a_policy_would_hide_do_not_outlast_a_truncate() {
          GRANT CREATE ON SCHEMA public TO {user}",
         theirs.name
     ));
-    let path = trial.folder().join("wakeline.toml");
-    let (usual, own) = (format!("'{}'", theirs.url()), format!("'{}'", theirs.url_as(&user, "sesame")));
-    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace(&usual, &own)).unwrap();
+    write_as(&trial, &user);
     trial.sync();
     theirs.sql("ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
     trial.source.sql("TRUNCATE items");
