@@ -32,3 +32,28 @@ pub(super) fn explain(error: DriverError) -> Error {
         _ => usual,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use mssql_tds::error::SqlErrorInfo;
+    use wakeline_core::ErrorKind;
+
+    use super::*;
+
+    fn refusal(number: u32, message: &str) -> Error {
+        let (message, server_name, proc_name, line_number) = (message.into(), None, None, None);
+        let said = SqlErrorInfo { message, state: 0, class: 16, number, server_name, proc_name, line_number };
+        explain(DriverError::from_sql_error(said))
+    }
+
+    #[test]
+    fn a_foreign_key_is_waited_for_and_a_check_is_not() {
+        let conflict = |kind| refusal(547, &format!("The statement conflicted with the {kind} constraint \"c\"."));
+        for error in ["FOREIGN KEY", "REFERENCE"].map(conflict) {
+            assert_eq!(error, wakeline_sql::dangling(&error.cause));
+        }
+        let lasting = conflict("CHECK");
+        assert_eq!(lasting.kind, ErrorKind::Blocked);
+        assert!(lasting.remedy.unwrap().contains("in the destination"));
+    }
+}

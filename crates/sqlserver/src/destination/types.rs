@@ -129,6 +129,18 @@ mod tests {
     }
 
     #[test]
+    fn a_type_that_grows_stays_its_own() {
+        let is_kept = |stored, now| {
+            own(&column(now, "", ColumnType::Text), Some(&column(stored, "", ColumnType::Text))).is_some()
+        };
+        for (narrow, wide) in
+            [("real", "float"), ("smallmoney", "money"), ("smalldatetime", "datetime"), ("time(3)", "time(7)")]
+        {
+            assert!(is_kept(narrow, wide) && !is_kept(wide, narrow), "{narrow}");
+        }
+    }
+
+    #[test]
     fn ciphertext_has_no_own_type() {
         assert_eq!(own(&column("int", "", ColumnType::Binary), None), None);
     }

@@ -46,12 +46,14 @@ fn rows_keep_their_identity_and_their_other_columns() {
 #[test]
 fn a_key_may_be_an_identity_and_columns_go_by_name() {
     let trial = mapped(
-        "CREATE TABLE facts (Note nvarchar(9), ID int IDENTITY PRIMARY KEY, Total decimal(9,3), Token uniqueidentifier)",
+        "CREATE TABLE facts (Note nvarchar(9), ID int IDENTITY PRIMARY KEY, Total decimal(9,3), Token uniqueidentifier,
+             Photo image)",
         "",
     );
-    trial.source.sql("UPDATE orders SET id = 70 WHERE id = 3");
+    trial.source.sql("ALTER TABLE orders ADD photo bytea DEFAULT 'abc'; UPDATE orders SET id = 70 WHERE id = 3");
     let rows = "1,1.500,a,a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11;2,2.250,b,NULL;70,3.000,NULL,NULL";
     assert_feeds(&trial, "ID, Total, Note, Token", rows);
+    assert_feeds(&trial, "SUM(DATALENGTH(Photo))", "9");
 }
 
 #[test]

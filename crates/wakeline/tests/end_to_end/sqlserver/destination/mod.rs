@@ -10,6 +10,10 @@ use wakeline_sqlserver::Capture;
 use wakeline_testkit::sqlserver::{self, Target};
 use wakeline_testkit::{Database, Server, SourceRig, Trial};
 
+const PREDICATE: &str =
+    "CREATE FUNCTION dbo.mine(@id int) RETURNS TABLE WITH SCHEMABINDING AS RETURN SELECT 1 AS yes WHERE @id = 1";
+const POLICY: &str = "CREATE SECURITY POLICY dbo.hiding ADD FILTER PREDICATE dbo.mine(id) ON dbo.items";
+
 fn target() -> Target {
     Target::on(&sqlserver::Server::any())
 }

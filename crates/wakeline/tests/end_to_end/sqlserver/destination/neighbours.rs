@@ -1,10 +1,10 @@
 //! The server's settings, and other people and programs in it.
 
-use wakeline_core::{ErrorKind, Publish};
+use wakeline_core::{ErrorKind, Publish, TableName};
 use wakeline_testkit::conformance::destination::Bench;
 use wakeline_testkit::sqlserver::{READER_PASSWORD, Server, Target};
 
-use super::{from_postgres, target};
+use super::{POLICY, PREDICATE, from_postgres, target};
 use crate::{ITEMS, RECOPIED};
 
 #[test]
@@ -32,9 +32,14 @@ fn a_new_copy_keeps_indexes_and_grants_and_others_edits_are_repaired() {
     let trial = from_postgres(target(), ITEMS);
     let theirs = &trial.destination.database;
     trial.sync();
-    for furniture in
-        ["CREATE INDEX recent ON items (_wl_synced_at)", "DROP INDEX recent ON items; GRANT SELECT ON items TO public"]
-    {
+    theirs.sql("ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON");
+    theirs.sql(PREDICATE);
+    for furniture in [
+        "CREATE INDEX recent ON items (_wl_synced_at)",
+        "DROP INDEX recent ON items; ALTER TABLE items ENABLE CHANGE_TRACKING",
+        &format!("ALTER TABLE items DISABLE CHANGE_TRACKING; {POLICY} WITH (STATE = OFF)"),
+        "DROP SECURITY POLICY dbo.hiding; GRANT SELECT ON items TO public",
+    ] {
         let id = theirs.sql(&format!("{furniture}; SELECT OBJECT_ID(N'items')"));
         trial.run(&["resync", "*"]).expect(0, &[]);
         trial.source.sql("UPDATE items SET note = note || 'x'");
@@ -115,11 +120,8 @@ fn a_mask_or_a_policy_fails_the_table_before_it_can_alter_a_row() {
         "note"
     );
 
-    theirs.sql(
-        "CREATE FUNCTION dbo.mine(@id int) RETURNS TABLE WITH SCHEMABINDING AS RETURN SELECT 1 AS yes WHERE @id = 1
-         GO
-         CREATE SECURITY POLICY dbo.hiding ADD FILTER PREDICATE dbo.mine(id) ON dbo.items",
-    );
+    theirs.sql(PREDICATE);
+    theirs.sql(POLICY);
     trial.source.sql("INSERT INTO items VALUES (3, 'c')");
     trial.run(&["run", "--once"]).expect(1, &["hiding of dbo.items is a security policy"]);
 }
@@ -139,4 +141,37 @@ fn a_move_that_would_drop_grants_waits_and_stops_no_other_table() {
     theirs.sql("REVOKE SELECT ON items FROM public");
     trial.run(&["run", "--once"]).expect(0, &[]).without(RECOPIED);
     assert_eq!(theirs.sql("SELECT id FROM more.items"), "2");
+}
+
+#[test]
+fn a_rename_is_rehearsed_without_waiting_long_for_a_lock() {
+    let target = Target::on(&Server::stand_in(&[]));
+    let bench = Bench::claim(&target, &[0]);
+    let mut busy = bench.create("1,0");
+    bench.remove(&mut *busy, "1", 0);
+    let rehearse = || bench.destination.rehearse_rename(&bench.name, &TableName::new("s", "u"), &bench.lease);
+    let error = rehearse().unwrap_err();
+    assert!(error.kind == ErrorKind::Passing && error.cause.contains("1222"), "{error}");
+    assert!(target.database.statements().iter().any(|sent| sent == "SET LOCK_TIMEOUT 1000"));
+    drop(busy);
+    rehearse().unwrap();
+    bench.assert_holds("1,0");
+}
+
+#[test]
+fn schemas_that_differ_in_case_are_as_many_as_the_collation_says() {
+    let server = Server::any();
+    for (collation, schema) in [("Latin1_General_CI_AS", "s"), ("SQL_Latin1_General_CP1_CS_AS", "S")] {
+        let target = Target::bare(&server);
+        let name = &target.database.name;
+        server.sql("master", &format!("DROP DATABASE {name}; CREATE DATABASE {name} COLLATE {collation}"));
+        target.database.sql(&format!(
+            "CREATE LOGIN reader_{name} WITH PASSWORD = N'{READER_PASSWORD}';
+             CREATE USER reader_{name} FOR LOGIN reader_{name}; ALTER ROLE db_owner ADD MEMBER reader_{name}"
+        ));
+        let bench = Bench::claim(&target, &[0]);
+        bench.create("1,0");
+        bench.destination.rename(&bench.name, &TableName::new("S", "u"), &bench.lease).unwrap();
+        assert_eq!(target.database.sql("SELECT SCHEMA_NAME(schema_id) FROM sys.tables WHERE name = N'u'"), schema);
+    }
 }

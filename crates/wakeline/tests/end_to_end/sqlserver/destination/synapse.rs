@@ -8,7 +8,7 @@ use wakeline_testkit::sqlserver::{Server, Target};
 use wakeline_testkit::{DestinationRig, Trial};
 
 use super::conformance::{MORE_IN_ONE_RUN, cases};
-use super::from_postgres;
+use super::{POLICY, PREDICATE, from_postgres};
 use crate::{ITEMS, RECOPIED, is_exhaustive};
 
 /// The first always run.
@@ -84,6 +84,14 @@ fn refusals_have_remedies() {
     theirs.sql("REVOKE SELECT ON items FROM public");
     trial.sync().without(RECOPIED);
     trial.assert_sound();
+
+    trial.source.sql("DELETE FROM items WHERE id = 1");
+    theirs.sql("ALTER TABLE items ALTER COLUMN note ADD MASKED WITH (FUNCTION = 'default()')");
+    trial.run(&["run", "--once"]).expect(1, &["note of dbo.items is a masked column", "Drop the mask"]);
+    for statement in ["ALTER TABLE items ALTER COLUMN note DROP MASKED", PREDICATE, POLICY] {
+        theirs.sql(statement);
+    }
+    trial.run(&["run", "--once"]).expect(1, &["hiding of dbo.items is a security policy", "Turn it off. "]);
 
     theirs.sql("ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT OFF");
     trial.run(&["check"]).expect(1, &["READ_COMMITTED_SNAPSHOT ON"]);
