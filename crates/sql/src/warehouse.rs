@@ -77,8 +77,7 @@ impl Site {
 
     /// For a table that is to be replaced, or to leave its schema.
     pub fn require_bare(&self, session: &mut dyn Session, table: &Table) -> Result<()> {
-        let has_more_columns = session.columns(&table.name)?.iter().any(|found| table.lacks(&found.name));
-        if has_more_columns || session.is_furnished(&table.name, None)? {
+        if table.is_furnished(session)? {
             return Err(Error::blocked(
                 format!("{} has a grant, a denial, a policy or a column of yours, which would be lost", table.name),
                 "Remove that, and put it on the schema or on a view instead. Then run `wakeline resume`.",
@@ -91,6 +90,34 @@ impl Site {
     pub fn table_id(&self, session: &mut dyn Session, table: &TableName) -> Result<i64> {
         let found = session.query(&format!("SELECT {}", self.warehouse()?.table_id(table)))?.concat().pop().flatten();
         found.map_or(Ok(0), |id| id.parse().map_err(Error::internal))
+    }
+
+    /// As much of a rename as does no harm.
+    pub fn make_way(&self, session: &mut dyn Session, served: &Table, new: &TableName) -> Result<()> {
+        if served.name.schema != new.schema {
+            self.require_bare(session, served)?;
+        }
+        session.create_schema(&new.schema)
+    }
+
+    /// Commits a rename, and then carries it out. `present` is what the new name has, which is no table.
+    pub fn move_entry(
+        &self,
+        session: &mut dyn Session,
+        lease: &Lease,
+        (old, entry): (&TableName, &Entry),
+        (new, present): (&TableName, &Entry),
+    ) -> Result<()> {
+        let mut moved = entry.clone();
+        if let Some(served) = moved.served.as_mut().filter(|served| served.name != *new) {
+            self.make_way(session, served, new)?;
+            let from = std::mem::replace(&mut served.name, new.clone());
+            let former = self.table_id(session, &from)?;
+            moved.relocation = Some(Relocation { from, via: fresh_name("moving"), replaces: false, former });
+        }
+        let former = [(old, entry), (new, if self.id(old) == self.id(new) { entry } else { present })];
+        self.commit_entry(session, lease, &[], &former, (new, &mut moved))?;
+        self.settle(session, new, &mut moved)
     }
 
     /// Carries out the entry's relocation, if it has one. That changes its stamp, so nobody starts it again once the
