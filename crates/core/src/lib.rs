@@ -45,7 +45,8 @@ pub use position::{Position, Visibility};
 pub use schema::{Column, ColumnType, EXTRA_PREFIX, OutputSchema, TableName, TableSchema, Variety};
 pub use selection::{NameRegex, Selection};
 pub use source::{
-    ChangeStream, Chunk, Description, Earlier, Keeping, Origin, Part, RowSink, Source, SourceTable, TableCopy,
+    CHANGE_OVERHEAD, ChangeStream, Chunk, Description, Earlier, Keeping, Origin, Part, RowSink, Source, SourceTable,
+    TableCopy,
 };
 pub use stop::Stop;
 pub use usage::{Bill, Month, Spell};

@@ -20,7 +20,7 @@ pub struct Origin {
 }
 
 /// A piece of a table with storage of its own, such as a partition. The engine only compares the texts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     pub id: String,
     /// Changes if capture was interrupted, however briefly.
@@ -113,6 +113,28 @@ impl SourceTable {
             native: Arc::new(()),
         }
     }
+
+    /// The source's own account of a column of [`Self::schema`] that the table still has.
+    pub fn source_column(&self, index: usize) -> Result<&Column> {
+        let column = self.schema.columns.get(index).and_then(|column| self.described.schema.column(column.id));
+        column.ok_or_else(|| Error::internal("a column that the source lacks was asked for"))
+    }
+
+    /// The column whose values in the log fill this one of [`Self::schema`]. It may have been dropped since.
+    pub fn logged_column(&self, index: usize) -> Option<&Column> {
+        let column = self.schema.columns.get(index)?;
+        if !column.retired {
+            return self.described.schema.column(column.id);
+        }
+        let earlier = self.earlier.as_ref().filter(|earlier| earlier.dropped.get(&column.id) == Some(&index))?;
+        earlier.described.schema.column(column.id)
+    }
+
+    /// What it was, if the log at `position` may hold rows of an earlier shape.
+    #[inline]
+    pub fn earlier_at(&self, position: Position) -> Option<&Earlier> {
+        self.earlier.as_ref().filter(|earlier| position < earlier.until)
+    }
 }
 
 /// A share of a table's rows, in the connector's own notation.
@@ -165,15 +187,25 @@ pub trait Source: Send + Sync {
 
     /// The earliest position that can be streamed from, or `None` if no log is being kept. Waits
     /// out a dead reader of the log and refuses to compete with a live one.
-    fn log_start(&self) -> Result<Option<Position>>;
+    ///
+    /// The defaults of this, [`Self::create_log`] and [`Self::has_log`] are for a database that keeps changes by time,
+    /// for any reader. Its stream must find out how far back they go; see [`ChangeStream::take_lost`].
+    fn log_start(&self) -> Result<Option<Position>> {
+        Ok(Some(Position(0)))
+    }
 
     /// Has the database keep its log from now on. Called only when [`Self::log_start`] is `None`.
-    fn create_log(&self) -> Result<()>;
+    fn create_log(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// What the database calls this pipeline's hold on its log.
     fn log_name(&self) -> String;
 
-    fn has_log(&self, name: &str) -> Result<bool>;
+    /// Whether the database has a hold of this name.
+    fn has_log(&self, _name: &str) -> Result<bool> {
+        Ok(false)
+    }
 
     /// How far the log reaches, found cheaply; the last few commits may lie beyond it.
     fn log_end(&self) -> Result<Position>;
@@ -250,6 +282,9 @@ pub trait TableCopy: Send + Sync {
     /// The chunk may come from an earlier copy's plan, if [`Part::storage`] has not changed since.
     fn read(&self, chunk: &Chunk, sink: RowSink) -> Result<(), Fault>;
 }
+
+/// About what a change takes beyond its row, for [`ChangeStream::buffered_bytes`].
+pub const CHANGE_OVERHEAD: usize = 40;
 
 /// The log, decoded. It stays connected however long the engine leaves it alone.
 pub trait ChangeStream: Send {

@@ -43,8 +43,7 @@ pub(crate) fn describe(name: TableName, mut table: Table, facts: &Facts) -> Sour
         capture: table.log_group.clone().unwrap_or_default(),
         storage: format!("{:x}", xxh3_64(&moved)),
         definition: if table.is_partitioned { PARTITIONED.into() } else { String::new() },
-        trust: String::new(),
-        is_emptied: false,
+        ..Part::default()
     };
     SourceTable {
         // A new column may be an old one under another name, so the engine must ask whether it has values.

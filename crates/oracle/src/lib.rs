@@ -126,21 +126,8 @@ impl Source for Oracle {
         !matches!(found, Ok(None))
     }
 
-    /// Backups decide how long redo is kept. The stream finds out how far back it goes.
-    fn log_start(&self) -> Result<Option<Position>> {
-        Ok(Some(Position(0)))
-    }
-
-    fn create_log(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn log_name(&self) -> String {
         "redo".into()
-    }
-
-    fn has_log(&self, _: &str) -> Result<bool> {
-        Ok(false)
     }
 
     fn log_end(&self) -> Result<Position> {

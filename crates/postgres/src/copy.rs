@@ -187,21 +187,19 @@ impl TableCopy for Snapshot {
     }
 }
 
-/// The source's own account of a column that is asked for.
-fn described(table: &SourceTable, index: usize) -> Result<(&Column, Declared)> {
-    let column = table.described.schema.column(table.schema.columns[index].id);
-    let column = column.ok_or_else(|| Error::internal("a column that the source does not have"))?;
+fn declared(table: &SourceTable, index: usize) -> Result<(&Column, Declared)> {
+    let column = table.source_column(index)?;
     Ok((column, Declared::of(column)?))
 }
 
 pub(crate) fn read_keys(pool: &Arc<Pool>, table: &SourceTable, keys: &[ArrayRef], sink: RowSink) -> Result<(), Fault> {
     const KEYS_PER_QUERY: usize = 200;
     let native = Native::of(table)?;
-    let key = table.schema.key.iter().map(|&index| Ok((&table.schema.columns[index].kind, described(table, index)?)));
+    let key = table.schema.key.iter().map(|&index| Ok((&table.schema.columns[index].kind, declared(table, index)?)));
     let key = key.collect::<Result<Vec<_>>>()?;
     let condition = |row: usize| {
-        let equalities = key.iter().zip(keys).map(|((kind, (column, declared)), values)| {
-            let value = escape_literal(&literal(declared.wire, kind, values, row));
+        let equalities = key.iter().zip(keys).map(|((kind, (column, Declared { wire, .. })), values)| {
+            let value = escape_literal(&literal(*wire, kind, values, row));
             format!("{} = {value}::{}", escape_identifier(&column.name), column.source_type)
         });
         format!("({})", equalities.collect::<Vec<_>>().join(" AND "))
@@ -234,7 +232,7 @@ pub(crate) fn copy_out(
         (0..table.schema.columns.len()).partition(|&index| table.schema.columns[index].retired);
     let (mut fields, mut expressions) = (Vec::new(), Vec::new());
     for index in live {
-        let (column, Declared { wire, .. }) = described(table, index)?;
+        let (column, Declared { wire, .. }) = declared(table, index)?;
         let (name, binary) = (escape_identifier(&column.name), wire.has_binary());
         fields.push((Decoder::new(&table.schema, index, wire, Some(&column.kind), session.unchecked_text), binary));
         // `format` calls the type's output function, as the stream does; a cast to text alters some values.

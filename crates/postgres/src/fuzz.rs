@@ -27,8 +27,7 @@ fn table(columns: usize, key: &[usize]) -> SourceTable {
         Column { wire: Declared { oid, modifier: -1, wire }.stored(), ..Column::new(id, name, kind) }
     };
     let schema = TableSchema { columns: COLUMNS[..columns].iter().zip(1..).map(column).collect(), key: key.into() };
-    let (capture, storage, definition, trust) = Default::default();
-    let parts = vec![Part { id: "7".into(), capture, storage, definition, trust, is_emptied: false }];
+    let parts = vec![Part { id: "7".into(), ..Part::default() }];
     SourceTable::new(
         TableName::new("s", "t"),
         Description { id: "7".into(), schema, last_column: columns as i64, parts },

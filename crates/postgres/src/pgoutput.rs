@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use wakeline_core::{Changes, ChangesBuilder, Error, Fault, Op, Position, Result, SourceTable, TableName, Transaction};
+use wakeline_core::{
+    CHANGE_OVERHEAD, Changes, ChangesBuilder, Error, Fault, Op, Position, Result, SourceTable, TableName, Transaction,
+};
 
 use crate::relation::{Field, Reading, Relation};
 use crate::values::{Decoder, EPOCH_MICROS};
@@ -91,7 +93,7 @@ impl Log {
             let mut changes = ChangesBuilder::new(&source.schema);
             tables.push(Table {
                 source: source.clone(),
-                row_overhead: changes.rows().row_overhead() + size_of::<Transaction>(),
+                row_overhead: changes.rows().row_overhead() + CHANGE_OVERHEAD,
                 changes,
                 faulted_at: None,
                 doubted_at: None,
@@ -158,7 +160,7 @@ impl Log {
     fn row(&mut self, kind: u8, mut message: Reader) -> Result<()> {
         let Some(route) = self.routes.get_mut(&message.u32()?) else { return Ok(()) };
         let (table, at) = (&mut self.tables[route.table], self.transaction);
-        let early = table.source.earlier.as_ref().is_some_and(|earlier| at.position < earlier.until);
+        let early = table.source.earlier_at(at.position).is_some();
         if table.faulted_at == Some(at.position) || route.is_former && !early {
             return Ok(());
         }

@@ -66,11 +66,10 @@ impl Describer<'_> {
         let part = Part {
             id: format!("{}@{}", table.object_id, table.created),
             capture: if uses_cdc { "cdc" } else { "change_tracking" }.into(),
-            storage: String::new(),
-            definition: String::new(),
             trust: tracked_from.map(|version| version.to_string()).unwrap_or_default(),
             // TRUNCATE draws no version of its own, so right after another it leaves no other trace.
             is_emptied: !uses_cdc && table.is_at_first_version && table.rows == Some(0),
+            ..Part::default()
         };
         let capture = if uses_cdc { self.require_cdc(table, best) } else { self.require_tracking(table) };
         let problem = self.require_rows(table).and(capture).and(require_identity(&schema, lacks_key_column)).err();

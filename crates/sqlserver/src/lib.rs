@@ -160,21 +160,8 @@ impl Source for SqlServer {
         !found.is_ok_and(|rows| rows.is_empty())
     }
 
-    /// The server keeps changes by time, for any reader. The stream finds out how far back each table's go.
-    fn log_start(&self) -> Result<Option<Position>> {
-        Ok(Some(Position(0)))
-    }
-
-    fn create_log(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn log_name(&self) -> String {
         self.0.keeper.prefix().into()
-    }
-
-    fn has_log(&self, _: &str) -> Result<bool> {
-        Ok(false)
     }
 
     fn log_end(&self) -> Result<Position> {

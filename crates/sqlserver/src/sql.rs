@@ -10,6 +10,10 @@ pub(crate) fn table(table: &TableName) -> String {
     format!("{}.{}", name(&table.schema), name(&table.name))
 }
 
+pub(crate) fn column(alias: &str, column: &str) -> String {
+    format!("{alias}.{}", name(column))
+}
+
 pub(crate) fn text(text: &str) -> String {
     let quoted = text.replace('\'', "''");
     // T-SQL drops a backslash that ends a line, even in a string, and the line's end with it.

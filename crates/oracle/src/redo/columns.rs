@@ -42,11 +42,7 @@ impl Columns {
         let (now, earlier) = (&table.described.schema, table.earlier.as_ref());
         let (mut fields, mut by_id) = (Vec::new(), HashMap::new());
         for (index, column) in table.schema.columns.iter().enumerate() {
-            let source = match earlier {
-                _ if !column.retired => now.column(column.id),
-                Some(then) if then.dropped.get(&column.id) == Some(&index) => then.described.schema.column(column.id),
-                _ => None,
-            };
+            let source = table.logged_column(index);
             let is_key = table.schema.key.contains(&index);
             if let Some((source, decoder)) = source.and_then(|it| Some((it, Decoder::of(it, index, is_key)?))) {
                 by_id.insert(column.id, fields.len());

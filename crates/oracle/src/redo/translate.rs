@@ -7,7 +7,10 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use wakeline_core::{Changes, ChangesBuilder, Error, Fault, Op, Result, RowsBuilder, SourceTable, Transaction};
+use wakeline_core::{
+    CHANGE_OVERHEAD, Changes, ChangesBuilder, Error, ErrorKind, Fault, Op, Result, RowsBuilder, SourceTable,
+    Transaction,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::REPORT;
@@ -103,7 +106,7 @@ impl Translator {
             key: table.schema.key.iter().filter_map(field).collect(),
             has_large: columns.fields.iter().any(|field| field.decoder.family.is_large() && !field.is_retired),
             absent: (0..table.schema.columns.len()).filter(|column| field(column).is_none()).collect(),
-            row_overhead: changes.rows().row_overhead() + 40,
+            row_overhead: changes.rows().row_overhead() + CHANGE_OVERHEAD,
             table,
             storage,
             columns,
@@ -141,7 +144,7 @@ impl Translator {
         };
         match outcome {
             Ok(()) => {}
-            Err(Fault::Error(error)) if error.kind == wakeline_core::ErrorKind::Passing => return Err(error),
+            Err(Fault::Error(error)) if error.kind == ErrorKind::Passing => return Err(error),
             Err(Fault::Error(error)) => self.fail(&error.context(format!("at SCN {}", redo.scn)).into(), transaction),
             Err(fault) => self.fail(&fault, transaction),
         }

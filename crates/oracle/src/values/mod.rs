@@ -66,8 +66,7 @@ fn plain_number(text: &str) -> Option<Cow<'_, str>> {
 impl Decoder {
     /// For a column of [`SourceTable::schema`] that the table still has.
     pub fn new(table: &SourceTable, index: usize) -> Option<Self> {
-        let source = table.described.schema.column(table.schema.columns.get(index)?.id)?;
-        Self::of(source, index, table.schema.key.contains(&index))
+        Self::of(table.source_column(index).ok()?, index, table.schema.key.contains(&index))
     }
 
     pub fn of(source: &Column, column: usize, is_key: bool) -> Option<Self> {

@@ -120,11 +120,7 @@ pub(crate) fn is_large(column: &Column) -> bool {
 
 /// Redo lacks the values of large objects, so rows cannot be told apart by them.
 pub(crate) fn require_key_for_large(table: &SourceTable) -> Result<()> {
-    let is_large = |&index: &usize| {
-        let column = table.schema.columns.get(index).and_then(|column| table.described.schema.column(column.id));
-        column.is_some_and(is_large)
-    };
-    match table.schema.identity().iter().any(is_large) {
+    match table.schema.identity().into_iter().any(|index| table.source_column(index).is_ok_and(is_large)) {
         true => Err(Error::blocked("it has large objects, which need a key of other columns", GIVE_KEY)),
         false => Ok(()),
     }

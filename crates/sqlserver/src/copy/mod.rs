@@ -11,8 +11,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_cast::display::array_value_to_string;
 use wakeline_core::{
-    Chunk, Column, ColumnType, Error, Fault, Position, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy,
-    TableSchema, Visibility,
+    Chunk, ColumnType, Error, Fault, Position, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, TableSchema,
+    Visibility,
 };
 
 pub(crate) use self::snapshot::Snapshot;
@@ -62,12 +62,6 @@ impl TableCopy for Ranges {
         let condition = ranges::condition(&self.table, chunk)?;
         self.with_connection(|connection| read_rows(connection, &self.table, &condition, sink))
     }
-}
-
-/// The source's column behind one that is delivered.
-pub(crate) fn described(table: &SourceTable, index: usize) -> Result<&Column> {
-    let column = table.described.schema.column(table.schema.columns[index].id);
-    column.ok_or_else(|| Error::internal("a column that the source lacks was asked for"))
 }
 
 pub(crate) struct Batch {
@@ -128,8 +122,7 @@ pub fn read_rows(
 ) -> Result<(), Fault> {
     let live: Vec<usize> =
         (0..table.schema.columns.len()).filter(|&index| !table.schema.columns[index].retired).collect();
-    let expression =
-        |&index| described(table, index).map(|c| types::expression(c, &format!("t.{}", sql::name(&c.name))));
+    let expression = |&index| table.source_column(index).map(|c| types::expression(c, &sql::column("t", &c.name)));
     let list = live.iter().map(expression).collect::<Result<Vec<_>>>()?.join(", ");
     connection.select(&format!("SELECT {list} FROM {} t WHERE {condition}", sql::table(&table.name)), &[])?;
 
@@ -153,7 +146,7 @@ pub(crate) fn read_keys(
     sink: RowSink,
 ) -> Result<(), Fault> {
     let equals = |row: usize, (&index, values): (&usize, &ArrayRef)| {
-        let (column, text) = (described(table, index)?, array_value_to_string(values, row)?);
+        let (column, text) = (table.source_column(index)?, array_value_to_string(values, row)?);
         let text = match table.schema.columns[index].kind {
             ColumnType::Binary => format!("0x{text}"),
             ColumnType::Boolean => u8::from(text == "true").to_string(),
@@ -161,7 +154,7 @@ pub(crate) fn read_keys(
         };
         let constant =
             types::constant(column, &text).ok_or_else(|| Error::stale("its rows cannot be looked up by key"))?;
-        Ok(format!("t.{} = {constant}", sql::name(&column.name)))
+        Ok(format!("{} = {constant}", sql::column("t", &column.name)))
     };
     let rows: Vec<usize> = (0..keys.first().map_or(0, |values| values.len())).collect();
     for rows in rows.chunks(200) {

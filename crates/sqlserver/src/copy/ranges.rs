@@ -26,7 +26,7 @@ fn key(table: &SourceTable) -> Vec<&Column> {
 }
 
 fn reference(column: &Column) -> String {
-    format!("t.{}", sql::name(&column.name))
+    sql::column("t", &column.name)
 }
 
 /// T-SQL cannot compare rows. The server seeks each of these terms, which it would not if they were nested.

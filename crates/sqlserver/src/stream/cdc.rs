@@ -277,7 +277,7 @@ fn doubt_retyped(
         let is_concerned = |other: &&mut Followed| other.object_id == object_id && other.next <= lsn;
         for Followed { table, retypings, .. } in due.iter_mut().flat_map(|group| &mut group.tables).filter(is_concerned)
         {
-            if *retypings > 0 && table.earlier.as_ref().is_some_and(|earlier| lsn.position() < earlier.until) {
+            if *retypings > 0 && table.earlier_at(lsn.position()).is_some() {
                 *retypings -= 1;
             } else {
                 outbox.fault(table, Error::stale("a column's type was altered"), window.transaction(window.last))?;

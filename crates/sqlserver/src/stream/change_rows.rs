@@ -1,6 +1,6 @@
 //! From a change table's rows to changes.
 
-use wakeline_core::{ChangesBuilder, Error, Fault, Op, SourceTable};
+use wakeline_core::{CHANGE_OVERHEAD, ChangesBuilder, Error, Fault, Op, SourceTable};
 
 use super::cdc::Window;
 use crate::catalog::Instance;
@@ -50,7 +50,7 @@ pub(super) struct ChangeRows<'a> {
 /// Whether the instance lacks a column that may have had a value at `lsn`. Whether a column that is just being
 /// added has any, the engine asks the table.
 pub(super) fn lacks_values(table: &SourceTable, instance: &Instance, lsn: Lsn) -> bool {
-    let earlier = table.earlier.as_ref().filter(|earlier| lsn.position() < earlier.until);
+    let earlier = table.earlier_at(lsn.position());
     let is_new = |id| earlier.is_some_and(|earlier| id > earlier.described.last_column);
     table
         .schema
@@ -65,17 +65,10 @@ impl<'a> ChangeRows<'a> {
         let (identity, is_keyed) = (schema.identity(), !schema.key.is_empty());
         let (mut fields, mut absent) = (Vec::new(), Vec::new());
         for (index, column) in schema.columns.iter().enumerate() {
-            let source = match &table.earlier {
-                _ if !column.retired => described.column(column.id),
-                Some(earlier) if earlier.dropped.get(&column.id) == Some(&index) => {
-                    earlier.described.schema.column(column.id)
-                }
-                _ => None,
-            };
-            match source.zip(instance.columns.get(&column.id)) {
+            match table.logged_column(index).zip(instance.columns.get(&column.id)) {
                 Some((source, (name, ordinal))) => fields.push(Field {
                     decoder: Decoder::new(table, index),
-                    expression: types::expression(source, &format!("c.{}", sql::name(name))),
+                    expression: types::expression(source, &sql::column("c", name)),
                     ordinal: *ordinal,
                     may_be_unsent: column.retired || types::is_legacy_lob(source),
                     is_identity: identity.contains(&index),
@@ -90,7 +83,7 @@ impl<'a> ChangeRows<'a> {
         let mut changes = ChangesBuilder::new(schema);
         Self {
             window,
-            row_overhead: changes.rows().row_overhead() + 40,
+            row_overhead: changes.rows().row_overhead() + CHANGE_OVERHEAD,
             changes,
             fields,
             absent,

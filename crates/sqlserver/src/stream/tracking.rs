@@ -6,14 +6,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use wakeline_core::{ChangesBuilder, Fault, Op, Position, Result, SourceTable, TableName, Transaction};
+use wakeline_core::{
+    CHANGE_OVERHEAD, ChangesBuilder, Fault, Op, Position, Result, SourceTable, TableName, Transaction,
+};
 
 use super::rota::{Group, Rota};
 use super::{Event, Outbox, having_rows};
 use crate::catalog::for_ids;
 use crate::clock::Clock;
 use crate::connection::{Argument, Connection};
-use crate::copy::{BATCH_BYTES, described};
+use crate::copy::BATCH_BYTES;
 use crate::describe::Native;
 use crate::mark::Mark;
 use crate::sql;
@@ -165,9 +167,8 @@ fn read_table(
         }
     }
     if changed {
-        let expression = |side: &str, index| {
-            described(table, index).map(|c| types::expression(c, &format!("{side}.{}", sql::name(&c.name))))
-        };
+        let expression =
+            |side: &str, index| table.source_column(index).map(|c| types::expression(c, &sql::column(side, &c.name)));
         let keys = table.schema.key.iter().flat_map(|&index| [expression("c", index), expression("t", index)]);
         let others = rows.others.iter().map(|decoder| expression("t", decoder.column));
         let list = keys.chain(others).collect::<Result<Vec<_>>>()?.join(", ");
@@ -205,7 +206,7 @@ impl NetRows {
         let (retired, others): (Vec<usize>, Vec<usize>) = rest.partition(|&index| schema.columns[index].retired);
         let decoders = |indexes: &[usize]| indexes.iter().map(|&index| Decoder::new(table, index)).collect();
         let (keys, others, mut changes) = (decoders(&schema.key), decoders(&others), ChangesBuilder::new(schema));
-        let row_overhead = changes.rows().row_overhead() + 40;
+        let row_overhead = changes.rows().row_overhead() + CHANGE_OVERHEAD;
         Self {
             changes,
             at,

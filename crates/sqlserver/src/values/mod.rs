@@ -121,7 +121,7 @@ pub(crate) struct Decoder {
 impl Decoder {
     pub fn new(table: &SourceTable, column: usize) -> Self {
         let (delivered, is_key) = (&table.schema.columns[column], table.schema.key.contains(&column));
-        let truncates = !is_key && table.described.schema.column(delivered.id).is_some_and(types::is_truncated);
+        let truncates = !is_key && table.source_column(column).is_ok_and(types::is_truncated);
         Self {
             is_key,
             truncates,
