@@ -18,6 +18,7 @@ mod json;
 mod keys;
 mod layout;
 mod position;
+mod read_ahead;
 mod schema;
 mod selection;
 mod source;
@@ -42,6 +43,7 @@ pub use json::{canonical_json, plain_decimal, plain_decimal_within};
 pub use keys::encode_keys;
 pub use layout::{Conventions, Deletes, Extra, Layout, Output, retired_name};
 pub use position::{Position, Visibility};
+pub use read_ahead::{Outlet, ReadAhead};
 pub use schema::{Column, ColumnType, EXTRA_PREFIX, OutputSchema, TableName, TableSchema, Variety};
 pub use selection::{NameRegex, Selection};
 pub use source::{

@@ -1,10 +1,9 @@
 //! Turns committed transactions into batches of changes.
 
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 
 use oracledb::ToDbValue;
-use wakeline_core::{Error, ErrorKind, Fault, Position, Result, RowsBuilder, SourceTable, Transaction};
+use wakeline_core::{Error, Fault, Outlet, Position, Result, RowsBuilder, SourceTable, Transaction};
 
 use super::News;
 use super::transactions::Committed;
@@ -22,7 +21,7 @@ pub(super) struct Delivery {
     /// For each table, the position before which its changes are not wanted.
     floors: Vec<Position>,
     bytes: usize,
-    news: SyncSender<Result<News>>,
+    news: Outlet<News>,
 }
 
 /// Once the undo is gone, the present values stand in. Any change since then has them read again.
@@ -47,15 +46,14 @@ fn read_large(
     match found {
         Ok(row) => row.map_or(Ok(0), |row| select.push(&row, rows)),
         Err(failure) if [NO_SUCH_COLUMN, NO_SUCH_TABLE].contains(&failure.code) => {
-            Err(Error::new(ErrorKind::Stale, format!("its large objects cannot be read: {}", failure.error.cause))
-                .into())
+            Err(Error::stale(format!("its large objects cannot be read: {}", failure.error.cause)).into())
         }
         Err(failure) => Err(failure.into()),
     }
 }
 
 impl Delivery {
-    pub fn new(tables: &[Arc<SourceTable>], from: Position, storage: Storage, news: SyncSender<Result<News>>) -> Self {
+    pub fn new(tables: &[Arc<SourceTable>], from: Position, storage: Storage, news: Outlet<News>) -> Self {
         Self {
             translators: tables.iter().map(|table| Translator::new(table.clone(), storage)).collect(),
             floors: tables.iter().map(|table| table.read_from.max(from)).collect(),
@@ -64,9 +62,8 @@ impl Delivery {
         }
     }
 
-    /// Waits while the engine is behind.
-    pub fn send(&self, news: News) -> Result<()> {
-        self.news.send(Ok(news)).map_err(|_| Error::stopped())
+    pub fn announce(&self, reached: Position) -> Result<()> {
+        self.news.send(News::Reached(reached))
     }
 
     /// `trouble` explains a failure of the disk.
@@ -109,7 +106,7 @@ impl Delivery {
             batches.extend(translator.take()?.map(|changes| (translator.table.name.clone(), changes)));
         }
         self.bytes = 0;
-        if batches.is_empty() { Ok(()) } else { self.send(News::Changes(batches)) }
+        if batches.is_empty() { Ok(()) } else { self.news.send(News::Changes(batches)) }
     }
 
     /// Gives up the tables that need redo from before this SCN, and returns where the earliest other one stands.
@@ -124,7 +121,7 @@ impl Delivery {
                 *floor = NEVER;
             }
         }
-        self.send(News::Lost(lost))?;
+        self.news.send(News::Lost(lost))?;
         Ok(self.floors.iter().copied().min().filter(|floor| *floor != NEVER))
     }
 }

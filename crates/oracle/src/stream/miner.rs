@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use wakeline_core::{Error, Position, Result, SourceTable, Stop};
 
-use super::News;
 use super::delivery::Delivery;
 use super::logminer::{Joiner, LogMiner, Refusal};
 use super::logs::{self, Logs};
@@ -179,7 +178,7 @@ impl Miner {
             self.transactions.forget_empty_before(census.restart);
         }
         self.reached = self.reached.max(self.transactions.mark(end).position(Rank::Reached));
-        self.delivery.send(News::Reached(self.reached))?;
+        self.delivery.announce(self.reached)?;
         Ok(Window::Read { is_last: end == flushed })
     }
 

@@ -11,10 +11,9 @@ mod transactions;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
-use wakeline_core::{ChangeStream, Changes, Error, Position, Result, SourceTable, Stop, TableName};
+use wakeline_core::{ChangeStream, Changes, Error, Position, ReadAhead, Result, SourceTable, TableName};
 
 use self::delivery::Delivery;
 use self::logminer::{LogMiner, Refusal};
@@ -30,8 +29,7 @@ enum News {
 }
 
 pub(crate) struct Stream {
-    news: Receiver<Result<News>>,
-    closed: Stop,
+    news: ReadAhead<News>,
     reached: Position,
     changes: Vec<(TableName, Changes)>,
     lost: Vec<TableName>,
@@ -39,40 +37,22 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn start(shared: &Arc<Shared>, tables: &[Arc<SourceTable>], from: Position) -> Result<Self> {
-        let ((sender, news), closed) = (sync_channel(2), Stop::default());
-        let (facts, shared, tables, stop) = (shared.facts()?, shared.clone(), tables.to_vec(), closed.clone());
-        let mine = move || {
-            let delivery = Delivery::new(&tables, from, facts.storage, sender.clone());
-            if let Err(error) =
-                Miner::new(shared, facts, tables, from, delivery, stop).and_then(|mut miner| miner.run())
-            {
-                let _ = sender.send(Err(error));
-            }
-        };
-        std::thread::Builder::new()
-            .name("logminer".into())
-            .spawn(mine)
-            .map_err(|error| Error::io("start a thread", &error))?;
-        Ok(Self { news, closed, reached: from, changes: Vec::new(), lost: Vec::new() })
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.closed.request();
+        let (facts, shared, tables) = (shared.facts()?, shared.clone(), tables.to_vec());
+        let news = ReadAhead::start("logminer", move |outlet, closed| {
+            let delivery = Delivery::new(&tables, from, facts.storage, outlet);
+            Miner::new(shared, facts, tables, from, delivery, closed)?.run()
+        })?;
+        Ok(Self { news, reached: from, changes: Vec::new(), lost: Vec::new() })
     }
 }
 
 impl ChangeStream for Stream {
     fn read(&mut self, wait: Duration) -> Result<()> {
-        match self.news.recv_timeout(wait) {
-            Ok(news) => match news? {
-                News::Changes(changes) => self.changes.extend(changes),
-                News::Reached(position) => self.reached = position,
-                News::Lost(tables) => self.lost.extend(tables),
-            },
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return Err(Error::passing("the reader of redo has ended")),
+        match self.news.receive(wait)? {
+            Some(News::Changes(changes)) => self.changes.extend(changes),
+            Some(News::Reached(position)) => self.reached = position,
+            Some(News::Lost(tables)) => self.lost.extend(tables),
+            None => {}
         }
         Ok(())
     }

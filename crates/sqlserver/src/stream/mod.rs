@@ -10,12 +10,11 @@ mod tracking;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use wakeline_core::{
-    ChangeStream, Changes, ChangesBuilder, Error, ErrorKind, Fault, Position, Result, SourceTable, Stop, TableName,
-    Transaction,
+    ChangeStream, Changes, ChangesBuilder, Error, ErrorKind, Fault, Outlet, Position, ReadAhead, Result, SourceTable,
+    Stop, TableName, Transaction,
 };
 
 use crate::Shared;
@@ -32,14 +31,13 @@ enum Event {
     Lost(TableName),
     /// By these tables, and by those that have no log.
     Reached(Vec<TableName>, Position),
-    Failed(Error),
 }
 
-struct Outbox(SyncSender<Event>);
+struct Outbox(Outlet<Event>);
 
 impl Outbox {
     fn send(&self, event: Event) -> Result<()> {
-        self.0.send(event).map_err(|_| Error::stopped())
+        self.0.send(event)
     }
 
     fn flush(&self, table: &SourceTable, changes: &mut ChangesBuilder) -> Result<()> {
@@ -122,8 +120,7 @@ impl Poller {
 
 pub(crate) struct Stream {
     shared: Arc<Shared>,
-    events: Receiver<Event>,
-    stop: Stop,
+    events: ReadAhead<Event>,
     changes: Vec<(TableName, Changes)>,
     bytes: usize,
     lost: Vec<TableName>,
@@ -135,55 +132,45 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn start(shared: &Arc<Shared>, tables: &[Arc<SourceTable>], from: Position) -> Result<Self> {
-        let (mut connection, stop) = (Connection::open(&shared.pool.options, &shared.pool.stop)?, Stop::default());
+        let mut connection = Connection::open(&shared.pool.options, &shared.pool.stop)?;
         let facts = Facts::read(&mut connection)?;
         // A restore ends every session, so this one stays with the history that it finds now.
         shared.require_known_history(&mut connection, &facts)?;
-        connection.obey(&stop);
-        let (sender, events) = sync_channel(2);
-        let mut poller = Poller {
-            shared: shared.clone(),
-            connection,
-            captured: cdc::Reader::new(tables, from, facts.has_snapshots),
-            tracked: tracking::Reader::new(tables, from, facts.has_snapshots),
-            outbox: Outbox(sender),
-            stop: stop.clone(),
-        };
-        let names = poller.captured.names().chain(poller.tracked.names());
-        let positions = names.map(|name| (name.clone(), Position(0))).collect();
-        let poll = move || poller.run().or_else(|error| poller.outbox.send(Event::Failed(error)));
-        std::thread::Builder::new()
-            .spawn(poll)
-            .map_err(|error| Error::passing(format!("cannot start a thread: {error}")))?;
+        let captured = cdc::Reader::new(tables, from, facts.has_snapshots);
+        let tracked = tracking::Reader::new(tables, from, facts.has_snapshots);
+        let positions = captured.names().chain(tracked.names()).map(|name| (name.clone(), Position(0))).collect();
+        let pollers_share = shared.clone();
+        let events = ReadAhead::start("poller", move |outlet, stop| {
+            connection.obey(&stop);
+            Poller { shared: pollers_share, connection, captured, tracked, outbox: Outbox(outlet), stop }.run()
+        })?;
         let (changes, lost) = (Vec::new(), Vec::new());
-        Ok(Self { shared: shared.clone(), events, stop, changes, bytes: 0, lost, positions, reached: Position(0) })
+        Ok(Self { shared: shared.clone(), events, changes, bytes: 0, lost, positions, reached: Position(0) })
     }
 }
 
 impl ChangeStream for Stream {
     fn read(&mut self, wait: Duration) -> Result<()> {
         let deadline = Instant::now() + wait;
-        loop {
-            match self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(Event::Changes(table, changes)) => {
+        while let Some(event) = self.events.receive(deadline.saturating_duration_since(Instant::now()))? {
+            match event {
+                Event::Changes(table, changes) => {
                     self.bytes += changes.bytes();
                     self.changes.push((table, *changes));
                     if self.bytes >= crate::copy::BATCH_BYTES {
-                        return Ok(());
+                        break;
                     }
                 }
-                Ok(Event::Lost(table)) => self.lost.push(table),
-                Ok(Event::Reached(tables, position)) => {
+                Event::Lost(table) => self.lost.push(table),
+                Event::Reached(tables, position) => {
                     for table in tables {
                         self.positions.entry(table).and_modify(|reached| *reached = position.max(*reached));
                     }
                     self.reached = self.reached.max(position);
                 }
-                Ok(Event::Failed(error)) => return Err(error),
-                Err(RecvTimeoutError::Timeout) => return Ok(()),
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("the reader of changes ended")),
             }
         }
+        Ok(())
     }
 
     fn buffered_bytes(&self) -> usize {
@@ -212,11 +199,5 @@ impl ChangeStream for Stream {
     /// The server keeps changes by time, so all there is to let go of are drained capture instances.
     fn release(&mut self, position: Position) -> Result<()> {
         self.shared.drop_drained(position)
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        self.stop.request();
     }
 }
