@@ -24,6 +24,7 @@ mod selection;
 mod source;
 mod stop;
 mod usage;
+mod wait;
 
 pub use arrangement::{Arrangement, Direction, Transform};
 pub use builder::{ColumnBuilder, RowsBuilder};
@@ -52,3 +53,4 @@ pub use source::{
 };
 pub use stop::Stop;
 pub use usage::{Bill, Month, Spell};
+pub use wait::Wait;

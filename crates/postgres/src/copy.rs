@@ -7,13 +7,13 @@
 //! A standby shows neither locks nor ids; [`standby_snapshot`] has the argument for it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow_array::ArrayRef;
 use parking_lot::Mutex;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use wakeline_core::{
-    Chunk, Column, Error, Fault, Part, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, Visibility,
+    Chunk, Column, Error, Fault, Part, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, Visibility, Wait,
 };
 
 use crate::catalog::{Leaf, Native};
@@ -113,13 +113,12 @@ fn wait_for_writers(session: &mut Session, table: &SourceTable, cancel: &Stop) -
         "SELECT transactionid FROM pg_locks WHERE mode = 'ExclusiveLock' AND transactionid::text = ANY ({})",
         escape_literal(&writers)
     );
-    let start = Instant::now();
-    let mut told = false;
+    let mut wait = Wait::begin();
     while let Some(writer) = session.query(&still_open)?.pop() {
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for transaction {} to end", table.name, writer.get::<u32>(0)?);
         }
-        cancel.sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)))?;
+        wait.pause(cancel, Duration::from_millis(5), Duration::from_secs(1))?;
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! The replication slot, which keeps the log for us.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use wakeline_core::{Error, ErrorKind, Position, Result};
+use wakeline_core::{Error, ErrorKind, Position, Result, Wait};
 
 use crate::log::{end_function, parse_lsn};
 use crate::session::{Pool, Session};
@@ -72,9 +72,8 @@ impl Slot {
     fn wait_until_free(&self, pool: &Arc<Pool>) -> Result<Option<SlotState>> {
         const PATIENCE: Duration = Duration::from_secs(90);
         let mut session = pool.get()?;
-        let start = Instant::now();
+        let mut wait = Wait::begin();
         let mut replies: Vec<String> = Vec::new();
-        let mut told = false;
         loop {
             let state = self.state(&mut session)?;
             let Some(SlotState { holder: Some(holder), last_reply, .. }) = state else { return Ok(state) };
@@ -85,14 +84,14 @@ impl Slot {
                 let remedy = "Stop the other process first. A pipeline has one writer.";
                 return Err(Error::new(ErrorKind::Fenced, cause).with_remedy(remedy));
             }
-            if start.elapsed() > PATIENCE {
+            if wait.elapsed() > PATIENCE {
                 let remedy = format!("If that process is dead, run: SELECT pg_terminate_backend({holder});");
                 return Err(Error::passing(cause).with_remedy(remedy));
             }
-            if start.elapsed() > Duration::from_secs(4) && !std::mem::replace(&mut told, true) {
+            if wait.has_just_outlasted(Duration::from_secs(4)) {
                 tracing::info!("{cause}; waiting for the server to release it");
             }
-            pool.stop.sleep(Duration::from_millis(25).max(start.elapsed() / 20))?;
+            pool.stop.sleep(Duration::from_millis(25).max(wait.elapsed() / 20))?;
         }
     }
 

@@ -1,9 +1,9 @@
 //! Positions on a standby, and a stream that ends where the standby's timeline does.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use wakeline_core::{ChangeStream, Changes, Error, Position, Result, Stop, TableName};
+use wakeline_core::{ChangeStream, Changes, Error, Position, Result, Stop, TableName, Wait};
 
 use crate::log::{format_lsn, parse_lsn};
 use crate::session::Pool;
@@ -22,7 +22,7 @@ pub(crate) fn current_position(pool: &Arc<Pool>, stop: &Stop) -> Result<Position
     // A primary may hold back the rest of a record until it next logs its running transactions.
     const PATIENCE: Duration = Duration::from_secs(45);
     let mut session = pool.get()?;
-    let (start, mut first) = (Instant::now(), None);
+    let (wait, mut first) = (Wait::begin(), None);
     loop {
         // 55000: recovery is over.
         let row = session.query_row(REPLAY).map_err(|e| if e.state == "55000" { pool.changed() } else { e.error })?;
@@ -32,12 +32,12 @@ pub(crate) fn current_position(pool: &Arc<Pool>, stop: &Stop) -> Result<Position
             pool.identify()?;
             return Ok(replayed);
         }
-        if start.elapsed() > PATIENCE {
+        if wait.elapsed() > PATIENCE {
             let remedy = "Check that it streams from its primary, with no recovery_min_apply_delay.";
             let cause = format!("the standby's replay is stuck at {}", format_lsn(replayed));
             return Err(Error::passing(cause).with_remedy(remedy));
         }
-        stop.sleep((start.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(200)))?;
+        wait.pause(stop, Duration::from_millis(1), Duration::from_millis(200))?;
     }
 }
 

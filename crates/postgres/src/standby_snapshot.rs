@@ -12,9 +12,9 @@
 //! A temporary slot's snapshot would be exact as well, but each table would then take a slot and wait
 //! for the primary to log its running transactions, which an idle primary never does.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use wakeline_core::{Result, SourceTable, Stop, Visibility};
+use wakeline_core::{Result, SourceTable, Stop, Visibility, Wait};
 
 use crate::log;
 use crate::session::{Pool, Session};
@@ -65,7 +65,7 @@ pub(crate) fn export(
     wait_for_early_writers(pool, holder, table, cancel)?;
     let settled = log::end(holder)?;
     let mut open = Open::read(&holder.query_row(&Open::default().look_again())?)?;
-    let (start, mut told) = (Instant::now(), false);
+    let mut wait = Wait::begin();
     loop {
         let look = open.look_again();
         let rows =
@@ -77,7 +77,7 @@ pub(crate) fn export(
             return Ok((name, Visibility { settled, next: open.next, open: open.ids }));
         }
         holder.query("ROLLBACK")?;
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for a moment in which the standby replays no commit", table.name);
         }
         cancel.sleep(Duration::from_millis(2))?;
@@ -100,15 +100,15 @@ fn wait_for_early_writers(pool: &Pool, session: &mut Session, table: &SourceTabl
         known.take_if(|known| known.publications != now.publications);
         known.get_or_insert(now).next
     };
-    let (start, mut told) = (Instant::now(), false);
+    let mut wait = Wait::begin();
     loop {
         let oldest: u64 = session.query_row("SELECT pg_snapshot_xmin(pg_current_snapshot())")?.get(0)?;
         if oldest >= next {
             return Ok(());
         }
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for transaction {} to end on the primary", table.name, oldest as u32);
         }
-        cancel.sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)))?;
+        wait.pause(cancel, Duration::from_millis(5), Duration::from_secs(1))?;
     }
 }

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wakeline_core::{Error, Result, Stop};
+use wakeline_core::{Error, Result, Stop, Wait};
 
 use crate::Capture;
 use crate::connection::Connection;
@@ -146,10 +146,10 @@ impl Clock {
 pub(crate) fn wait_for_capture(connection: &mut Connection, facts: &Facts, stop: &Stop) -> Result<()> {
     let first = Pulse::take(connection, facts)?;
     // A secondary's clock may be behind the one that stamps the commits.
-    let (asked, began) = (first.now.max(first.newest_commit.unwrap_or(0)), Instant::now());
-    let (mut last, mut moved, mut scans_ended) = (first, began, 0);
+    let (asked, wait) = (first.now.max(first.newest_commit.unwrap_or(0)), Wait::begin());
+    let (mut last, mut moved, mut scans_ended) = (first, Instant::now(), 0);
     loop {
-        stop.sleep((began.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_secs(1)))?;
+        wait.pause(stop, Duration::from_millis(20), Duration::from_secs(1))?;
         let pulse = Pulse::take(connection, facts)?;
         scans_ended += usize::from(pulse.scan != last.scan);
         let is_later = |scan: Scan| scan.is_empty && (scan.start > asked || scans_ended >= 2);
