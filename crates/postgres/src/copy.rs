@@ -18,7 +18,8 @@ use wakeline_core::{
 
 use crate::catalog::{Leaf, Native};
 use crate::log::{current_position, flush};
-use crate::session::{Pool, Pooled, Session};
+use crate::pool::{Pool, Pooled};
+use crate::session::Session;
 use crate::standby_snapshot;
 use crate::values::{Declared, Decoder, literal};
 use crate::wire::{Malformed, Reader, WireError};

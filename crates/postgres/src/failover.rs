@@ -8,7 +8,8 @@ use wakeline_core::{Error, Finding, Result, Stop};
 
 use crate::Options;
 use crate::log::{self, parse_lsn};
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::slot::Slot;
 use crate::target::Target;
 use crate::wire::Mode;

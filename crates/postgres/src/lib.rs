@@ -12,6 +12,7 @@ mod host;
 mod log;
 mod options;
 mod pgoutput;
+mod pool;
 mod publication;
 mod relation;
 mod servers;
@@ -41,9 +42,9 @@ use wakeline_core::{
 };
 pub use wire::{Connection, Row};
 
+use crate::pool::Pooled;
 use crate::publication::Publication;
 use crate::servers::Servers;
-use crate::session::Pooled;
 use crate::slot::Slot;
 use crate::values::Declared;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use wakeline_core::{Error, ErrorKind, Origin, Position, Result, Stop};
 
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::standby;
 use crate::wire::{Malformed, Mode};
 

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::Options;
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::target::Target;
 use crate::wire::Mode;
 

@@ -1,14 +1,9 @@
-//! Sessions whose settings are pinned, and a pool of them that is tied to one server.
+//! Sessions whose settings are pinned.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use wakeline_core::{Error, Position, Result, Stop};
+use wakeline_core::{Result, Stop};
 
-use crate::log;
-use crate::standby_snapshot::EarlyWriters;
 use crate::wire::{Malformed, Mode};
 use crate::{Connection, Host, Options};
 
@@ -35,9 +30,9 @@ const PIN_SETTINGS: &str = "
 /// Tells servers apart without any rights. A primary cannot change its system or timeline, or go into
 /// recovery, without starting anew.
 #[derive(Clone, PartialEq)]
-struct Instance {
+pub(crate) struct Instance {
     started: String,
-    standby: bool,
+    pub standby: bool,
 }
 
 pub(crate) struct Session {
@@ -49,7 +44,7 @@ pub(crate) struct Session {
     pub host: Host,
     pub user: String,
     pub database: String,
-    instance: Instance,
+    pub instance: Instance,
 }
 
 impl Session {
@@ -91,132 +86,5 @@ impl Deref for Session {
 impl DerefMut for Session {
     fn deref_mut(&mut self) -> &mut Connection {
         &mut self.connection
-    }
-}
-
-/// What a server says of its log.
-pub(crate) struct System {
-    pub id: u64,
-    pub timeline: u32,
-    /// The log up to here is on that timeline, and can be streamed.
-    pub end: Position,
-}
-
-/// Sessions with one run of one server, in one role and on one timeline. Once that server is found to
-/// have changed, the pool gives only errors.
-pub(crate) struct Pool {
-    /// For that server's host alone.
-    pub options: Options,
-    pub stop: Stop,
-    pub early_writers: Mutex<Option<EarlyWriters>>,
-    instance: Instance,
-    timeline: OnceLock<u32>,
-    retired: AtomicBool,
-    idle: Mutex<Vec<Session>>,
-    /// Only a replication session can ask a standby for its timeline, and that is asked often.
-    witness: Mutex<Option<Session>>,
-}
-
-impl Pool {
-    pub fn new(options: Options, first: Session, stop: &Stop) -> Self {
-        Self {
-            options,
-            stop: stop.clone(),
-            early_writers: Mutex::default(),
-            instance: first.instance.clone(),
-            timeline: OnceLock::new(),
-            retired: AtomicBool::new(false),
-            idle: Mutex::new(vec![first]),
-            witness: Mutex::default(),
-        }
-    }
-
-    pub fn is_standby(&self) -> bool {
-        self.instance.standby
-    }
-
-    pub fn serves(&self, session: &Session) -> bool {
-        !self.is_retired() && session.instance == self.instance
-    }
-
-    pub fn get(self: &Arc<Self>) -> Result<Pooled> {
-        loop {
-            let Some(mut session) = self.idle.lock().pop() else { break };
-            // Since this was last used the server may have restarted, or been promoted under it.
-            let Ok(row) = session.query_row("SELECT pg_is_in_recovery()") else { continue };
-            session.instance.standby = row.is_true(0);
-            return Ok(Pooled { session: Some(self.admit(session)?), pool: self.clone() });
-        }
-        Ok(Pooled { session: Some(self.open(Mode::Sql)?), pool: self.clone() })
-    }
-
-    pub fn open(&self, mode: Mode) -> Result<Session> {
-        if self.is_retired() {
-            return Err(self.changed());
-        }
-        self.admit(Session::open(&self.options, mode, &self.stop)?)
-    }
-
-    fn admit(&self, session: Session) -> Result<Session> {
-        if self.serves(&session) { Ok(session) } else { Err(self.changed()) }
-    }
-
-    /// Fails if the timeline is not the one that the first call found.
-    pub fn identify(&self) -> Result<System> {
-        let mut witness = self.witness.lock();
-        let mut session = witness.take().map_or_else(|| self.open(Mode::Replication), |kept| self.admit(kept))?;
-        let end = log::end(&mut session)?;
-        let row = session.query_row("IDENTIFY_SYSTEM")?;
-        let system = System { id: row.get(0)?, timeline: row.get(1)?, end };
-        if *self.timeline.get_or_init(|| system.timeline) != system.timeline {
-            return Err(self.changed());
-        }
-        *witness = self.is_standby().then_some(session);
-        Ok(system)
-    }
-
-    /// Retires the pool, and says why.
-    pub fn changed(&self) -> Error {
-        self.retire();
-        Error::passing(format!("the server at {} was restarted, promoted or replaced", self.options.address()))
-    }
-
-    pub fn retire(&self) {
-        self.retired.store(true, Ordering::SeqCst);
-        self.idle.lock().clear();
-    }
-
-    fn is_retired(&self) -> bool {
-        self.retired.load(Ordering::SeqCst)
-    }
-}
-
-/// Returns to the pool when dropped, unless it is in the middle of something.
-pub(crate) struct Pooled {
-    session: Option<Session>,
-    pool: Arc<Pool>,
-}
-
-impl Deref for Pooled {
-    type Target = Session;
-
-    fn deref(&self) -> &Session {
-        self.session.as_ref().expect("present until dropped")
-    }
-}
-
-impl DerefMut for Pooled {
-    fn deref_mut(&mut self) -> &mut Session {
-        self.session.as_mut().expect("present until dropped")
-    }
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
-        const MOST_IDLE: usize = 4;
-        let mut idle = self.pool.idle.lock();
-        if idle.len() < MOST_IDLE && !self.pool.is_retired() {
-            idle.extend(self.session.take().filter(|session| session.is_idle()));
-        }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use wakeline_core::{Error, ErrorKind, Position, Result, Wait};
 
 use crate::log::{end_function, parse_lsn};
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::wire::{Mode, Row};
 
 /// The name is checked to need no quoting.

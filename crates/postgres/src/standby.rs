@@ -6,7 +6,7 @@ use std::time::Duration;
 use wakeline_core::{ChangeStream, Changes, Error, Position, Result, Stop, TableName, Wait};
 
 use crate::log::{format_lsn, parse_lsn};
-use crate::session::Pool;
+use crate::pool::Pool;
 use crate::stream::Stream;
 
 /// Whether replay is between two records, then its position. It is if it has been paused, or has

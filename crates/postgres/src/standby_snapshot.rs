@@ -17,7 +17,8 @@ use std::time::Duration;
 use wakeline_core::{Result, SourceTable, Stop, Visibility, Wait};
 
 use crate::log;
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::wire::{Malformed, Row};
 
 /// Every transaction that began before the publications came to be as they are has an id below `next`.

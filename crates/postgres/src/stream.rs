@@ -12,7 +12,7 @@ use wakeline_core::{ChangeStream, Changes, Error, Position, Result, SourceTable,
 use crate::Connection;
 use crate::log::format_lsn;
 use crate::pgoutput::Log;
-use crate::session::Pool;
+use crate::pool::Pool;
 use crate::slot::Slot;
 use crate::values::{Declared, EPOCH_MICROS};
 use crate::wire::{Mode, Reader, WireError};

@@ -1,10 +1,8 @@
 //! A blocking connection over Microsoft's driver.
 
 use std::future::Future;
-use std::ops::{Deref, DerefMut};
 use std::pin::pin;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mssql_tds::connection::tds_client::{StatementResult, TdsClient};
@@ -13,7 +11,6 @@ use mssql_tds::core::TdsResult;
 use mssql_tds::datatypes::sqltypes::SqlType;
 use mssql_tds::error::Error as DriverError;
 use mssql_tds::message::parameters::rpc_parameters::{RpcParameter, StatusFlags};
-use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
@@ -27,7 +24,6 @@ const SESSION: &str = "SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEO
                        SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
 /// For what is not a table's rows.
 const PATIENCE: Duration = Duration::from_secs(300);
-const MOST_IDLE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Argument {
@@ -227,7 +223,15 @@ impl Connection {
     }
 
     pub(crate) fn is_usable(&self) -> bool {
-        !self.is_broken && !self.client.is_connection_dead() && !self.client.has_open_batch()
+        !self.is_broken && !self.is_dead() && !self.client.has_open_batch()
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        self.client.is_connection_dead()
+    }
+
+    pub(crate) fn is_as_new(&self) -> bool {
+        self.is_usable() && !self.reads_snapshots && !self.client.has_active_transaction()
     }
 }
 
@@ -245,62 +249,4 @@ async fn send(client: &mut TdsClient, sql: &str, arguments: &[(&str, Argument)])
         _ => client.execute_sp_executesql(sql.to_owned(), arguments.iter().map(parameter).collect(), ()).await?,
     };
     Ok(first == StatementResult::Rows || client.advance_to_rows().await?)
-}
-
-pub(crate) struct Pool {
-    pub options: Options,
-    pub stop: Stop,
-    idle: Mutex<Vec<Connection>>,
-}
-
-impl Pool {
-    pub fn new(options: Options, stop: &Stop) -> Arc<Self> {
-        Arc::new(Self { options, stop: stop.clone(), idle: Mutex::default() })
-    }
-
-    /// Its requests are not called off, since a pipeline that is told to stop has its last commit to make.
-    pub fn get(self: &Arc<Self>) -> Result<Pooled> {
-        let idle = self.idle.lock().pop();
-        let mut connection = idle.map_or_else(|| Connection::open(&self.options, &self.stop), Ok)?;
-        connection.obey(&Stop::default());
-        Ok(Pooled { connection: Some(connection), pool: self.clone() })
-    }
-
-    pub fn clear(&self) {
-        self.idle.lock().clear();
-    }
-}
-
-pub(crate) struct Pooled {
-    connection: Option<Connection>,
-    pool: Arc<Pool>,
-}
-
-impl Deref for Pooled {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        self.connection.as_ref().expect("it is taken only when dropped")
-    }
-}
-
-impl DerefMut for Pooled {
-    fn deref_mut(&mut self) -> &mut Connection {
-        self.connection.as_mut().expect("it is taken only when dropped")
-    }
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
-        let is_as_new =
-            connection.is_usable() && !connection.reads_snapshots && !connection.client.has_active_transaction();
-        let mut idle = self.pool.idle.lock();
-        if connection.client.is_connection_dead() {
-            // The others went the same way.
-            idle.clear();
-        } else if is_as_new && idle.len() < MOST_IDLE {
-            idle.push(connection);
-        }
-    }
 }

@@ -14,6 +14,7 @@ mod history;
 mod instances;
 mod mark;
 mod options;
+mod pool;
 mod recall;
 mod retention;
 mod setup;

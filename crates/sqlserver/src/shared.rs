@@ -9,10 +9,11 @@ use wildmatch::WildMatch;
 
 use crate::catalog::{self, Catalog, Instances, Table};
 use crate::clock::Clock;
-use crate::connection::{Connection, Pool};
+use crate::connection::Connection;
 use crate::describe::Describer;
 use crate::facts::Facts;
 use crate::instances::{Keeper, Step, drop_instance};
+use crate::pool::Pool;
 use crate::recall::Recall;
 use crate::{Capture, Settings, history, retention};
 

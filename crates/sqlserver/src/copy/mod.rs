@@ -16,7 +16,8 @@ use wakeline_core::{
 };
 
 pub(crate) use self::snapshot::Snapshot;
-use crate::connection::{Connection, Pool};
+use crate::connection::Connection;
+use crate::pool::Pool;
 use crate::sql;
 use crate::values::{Cells, Decoder, Value, types};
 

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use wakeline_core::{Chunk, Fault, Position, Result, RowSink, SourceTable, Stop, TableCopy, Visibility};
 
-use crate::connection::{Pool, Pooled};
 use crate::history::{SAVEPOINT, savepoint_lsn};
 use crate::instances::briefly;
 use crate::mark::Mark;
+use crate::pool::{Pool, Pooled};
 use crate::sql;
 
 pub(crate) struct Snapshot {
