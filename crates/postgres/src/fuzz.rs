@@ -11,8 +11,8 @@ use wakeline_fuzz::Fuzz;
 use crate::Options;
 use crate::catalog::Leaf;
 use crate::log::{format_lsn, parse_lsn};
-use crate::pgoutput::Log;
 use crate::session::Session;
+use crate::stream::Translator;
 use crate::values::{Declared, TypeCatalog};
 use crate::wire::{Mode, Reader};
 
@@ -126,9 +126,10 @@ fn pgoutput() {
     let tables = [table(3, &[0]), table(3, &[]), SourceTable { earlier, ..table(3, &[0]) }].map(Arc::new);
     Fuzz::of(changes.map(|change| [&begin[..], &relation, &change, &commit].join(&BREAK))).bytes(|messages| {
         let has_change = |table: &&Arc<SourceTable>| {
-            let mut log = Log::new(std::slice::from_ref(*table), since, 9, true, false).unwrap();
-            let decoded = messages.split(|byte| *byte == BREAK).try_for_each(|message| log.decode(Reader(message)));
-            let taken = decoded.and_then(|()| log.take()).unwrap_or_default();
+            let mut translator = Translator::new(std::slice::from_ref(*table), since, 9, true, false).unwrap();
+            let decoded =
+                messages.split(|byte| *byte == BREAK).try_for_each(|message| translator.decode(Reader(message)));
+            let taken = decoded.and_then(|()| translator.take()).unwrap_or_default();
             taken.iter().any(|(_, changes)| {
                 assert_eq!(changes.rows().num_rows(), changes.len());
                 changes.op(0) != wakeline_core::Op::Fault

@@ -10,17 +10,14 @@ mod failover;
 mod fuzz;
 mod host;
 mod log;
+mod names;
 mod options;
-mod pgoutput;
 mod pool;
 mod publication;
-mod relation;
 mod servers;
 mod session;
 mod setup;
 mod slot;
-mod standby;
-mod standby_snapshot;
 mod stream;
 mod target;
 mod throwaway;
@@ -33,6 +30,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 pub use destination::PostgresDialect;
 pub use host::Host;
+pub use names::Names;
 pub use options::Options;
 pub use setup::{SetupPlan, SetupScript};
 pub use throwaway::Throwaway;
@@ -47,51 +45,6 @@ use crate::publication::Publication;
 use crate::servers::Servers;
 use crate::slot::Slot;
 use crate::values::Declared;
-
-/// The slot and publication of a pipeline.
-#[derive(Clone, Debug)]
-pub struct Names {
-    own: String,
-    slot: Option<String>,
-    publication: Option<String>,
-}
-
-fn is_legal(c: char) -> bool {
-    c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_'
-}
-
-fn slot_named(name: &str) -> Result<Slot> {
-    if !(1..=63).contains(&name.len()) || !name.chars().all(is_legal) {
-        return Err(Error::settings("`slot` is not a legal name", "Use up to 63 lower-case letters, digits and _."));
-    }
-    Ok(Slot { name: name.to_owned(), own: false })
-}
-
-impl Names {
-    /// What is not named, Wakeline makes under a name of its own. That name depends on the database
-    /// and the destination too, since a server's slots share one namespace and must not be shared.
-    pub fn new(
-        options: &Options,
-        pipeline: &str,
-        destination: &str,
-        slot: Option<String>,
-        publication: Option<String>,
-    ) -> Result<Self> {
-        slot.as_deref().map(slot_named).transpose()?;
-        let label: String =
-            pipeline.to_lowercase().chars().take(36).map(|c| if is_legal(c) { c } else { '_' }).collect();
-        let hash = xxhash_rust::xxh3::xxh3_64([&options.database, pipeline, destination].join("\0").as_bytes());
-        Ok(Self { own: format!("wakeline_{label}_{:012x}", hash >> 16), slot, publication })
-    }
-
-    pub fn slot(&self) -> &str {
-        self.slot.as_deref().unwrap_or(&self.own)
-    }
-
-    pub fn publication(&self) -> &str {
-        self.publication.as_deref().unwrap_or(&self.own)
-    }
-}
 
 pub struct Postgres {
     servers: Servers,
@@ -165,7 +118,7 @@ impl Source for Postgres {
     }
 
     fn has_log(&self, name: &str) -> Result<bool> {
-        Ok(slot_named(name)?.state(&mut *self.session()?)?.is_some())
+        Ok(Slot::named(name)?.state(&mut *self.session()?)?.is_some())
     }
 
     fn log_end(&self) -> Result<Position> {
@@ -203,14 +156,14 @@ impl Source for Postgres {
     fn stream(&self, tables: &[Arc<SourceTable>], from: Position) -> Result<Box<dyn ChangeStream>> {
         let pool = self.servers.pool()?;
         let stream = stream::Stream::start(&pool, &self.slot, &self.publication.name, tables, from)?;
-        Ok(if pool.is_standby() { Box::new(standby::OneTimeline::new(stream, pool)) } else { Box::new(stream) })
+        Ok(if pool.is_standby() { Box::new(stream::OneTimeline::new(stream, pool)) } else { Box::new(stream) })
     }
 
     fn teardown(&self, made_logs: &BTreeSet<String>) -> Result<Vec<String>> {
         let mut removed = Vec::new();
         let own = self.slot.own.then_some(&self.slot.name).filter(|name| !made_logs.contains(*name));
         for name in made_logs.iter().chain(own) {
-            if slot_named(name)?.remove(&self.servers.pool()?)? {
+            if Slot::named(name)?.remove(&self.servers.pool()?)? {
                 removed.push(format!("replication slot {name}"));
             }
         }

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wakeline_core::{Error, ErrorKind, Origin, Position, Result, Stop};
+use wakeline_core::{Error, ErrorKind, Origin, Position, Result, Stop, Wait};
 
 use crate::pool::Pool;
 use crate::session::Session;
-use crate::standby;
 use crate::wire::{Malformed, Mode};
 
 pub(crate) fn format_lsn(position: Position) -> String {
@@ -32,7 +31,39 @@ pub(crate) fn end(session: &mut Session) -> Result<Position> {
 
 /// A position after every commit that a query could have seen so far.
 pub(crate) fn current_position(pool: &Arc<Pool>, stop: &Stop) -> Result<Position> {
-    if pool.is_standby() { standby::current_position(pool, stop) } else { flush(&mut *pool.get()?, stop) }
+    if pool.is_standby() { replayed_position(pool, stop) } else { flush(&mut *pool.get()?, stop) }
+}
+
+/// Whether replay is between two records, then its position. It is if it has been paused, or has
+/// used up all that was received and has no archive to read instead.
+const REPLAY: &str = "
+    SELECT pg_get_wal_replay_pause_state() = 'paused' OR pg_last_wal_receive_lsn() = pg_last_wal_replay_lsn()
+               AND (current_setting('restore_command') = '' OR EXISTS (SELECT FROM pg_stat_wal_receiver)),
+           pg_last_wal_replay_lsn()";
+
+/// The replay position moves only after a record has taken effect, so a snapshot may already see a
+/// commit that lies just beyond it. This waits until that record, if there is one, is done.
+fn replayed_position(pool: &Arc<Pool>, stop: &Stop) -> Result<Position> {
+    // A primary may hold back the rest of a record until it next logs its running transactions.
+    const PATIENCE: Duration = Duration::from_secs(45);
+    let mut session = pool.get()?;
+    let (wait, mut first) = (Wait::begin(), None);
+    loop {
+        // 55000: recovery is over.
+        let row = session.query_row(REPLAY).map_err(|e| if e.state == "55000" { pool.changed() } else { e.error })?;
+        let replayed = parse_lsn(row.text(1))?;
+        if row.is_true(0) || replayed > *first.get_or_insert(replayed) {
+            // Fails if the position is on a later timeline.
+            pool.identify()?;
+            return Ok(replayed);
+        }
+        if wait.elapsed() > PATIENCE {
+            let remedy = "Check that it streams from its primary, with no recovery_min_apply_delay.";
+            let cause = format!("the standby's replay is stuck at {}", format_lsn(replayed));
+            return Err(Error::passing(cause).with_remedy(remedy));
+        }
+        wait.pause(stop, Duration::from_millis(1), Duration::from_millis(200))?;
+    }
 }
 
 /// The end of the last record written, once that is on disk. A position that a crash could take

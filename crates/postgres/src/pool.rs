@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use wakeline_core::{Error, Lender, Loan, Position, Result, Stop};
 
+use crate::copy::EarlyWriters;
 use crate::session::{Instance, Session};
-use crate::standby_snapshot::EarlyWriters;
 use crate::wire::Mode;
 use crate::{Options, log};
 

@@ -128,6 +128,7 @@ impl Publication {
     /// Returns whether it tried to change anything.
     fn update(&self, session: &mut Session, catalog: &Catalog, failures: &mut BTreeMap<String, Error>) -> Result<bool> {
         let name = escape_identifier(&self.name);
+        let is_ready = |table: &SourceTable| table.problem.is_none() && table.unreadable.is_none();
         let mut wanted = BTreeSet::new();
         let mut additions = Vec::new();
         for table in &catalog.tables {
@@ -137,19 +138,14 @@ impl Publication {
             }
             let missing = native.leaves.iter().filter(|leaf| !catalog.members.contains_key(&leaf.oid));
             let missing: Vec<String> = missing.map(|leaf| format!("ONLY {}", leaf.quoted)).collect();
-            if table.problem.is_none() && table.unreadable.is_none() && !missing.is_empty() {
+            if is_ready(table) && !missing.is_empty() {
                 additions
                     .push((&table.described.id, format!("ALTER PUBLICATION {name} ADD TABLE {}", missing.join(", "))));
             }
         }
-        let mut changed = false;
-        match &catalog.publication {
-            None if catalog.tables.iter().all(|table| table.problem.is_some() || table.unreadable.is_some()) => {}
-            None => {
-                self.create(session)?;
-                changed = true;
-            }
-            Some(_) => {}
+        let mut changed = catalog.publication.is_none() && catalog.tables.iter().any(is_ready);
+        if changed {
+            self.create(session)?;
         }
         for (_, table) in catalog.members.iter().filter(|(oid, _)| !wanted.contains(oid)) {
             match self.alter(session, &format!("ALTER PUBLICATION {name} DROP TABLE ONLY {table}")) {

@@ -29,6 +29,20 @@ pub(crate) struct SlotState {
 }
 
 impl Slot {
+    pub fn allows(c: char) -> bool {
+        c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_'
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        if !(1..=63).contains(&name.len()) || !name.chars().all(Self::allows) {
+            return Err(Error::settings(
+                "`slot` is not a legal name",
+                "Use up to 63 lower-case letters, digits and _.",
+            ));
+        }
+        Ok(Self { name: name.to_owned(), own: false })
+    }
+
     pub fn state(&self, session: &mut Session) -> Result<Option<SlotState>> {
         let sql = format!(
             "SELECT s.database = current_database() AND s.plugin = 'pgoutput' AND NOT s.two_phase,

@@ -10,6 +10,8 @@ mod convert;
 mod fuzz;
 mod literal;
 mod render;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 
@@ -46,14 +48,14 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// `natural` is what the wire type lands as by default, if that is known. With `validate`, the database does
+    /// `natural` is what the wire type lands as by default, if that is known. With `unchecked_text`, the database does
     /// not vouch for its text being UTF-8.
     pub fn new(
         schema: &TableSchema,
         index: usize,
         wire: WireType,
         natural: Option<&ColumnType>,
-        validate: bool,
+        unchecked_text: bool,
     ) -> Self {
         let column = &schema.columns[index];
         let is_text = column.kind == ColumnType::Text;
@@ -61,7 +63,7 @@ impl Decoder {
             wire.scalar == Scalar::Numeric && wire.array.is_none() && matches!(column.kind, ColumnType::Decimal { .. });
         let as_text = is_text && (wire.array.is_some() || !wire.scalar.lands_as_text());
         let converts = !is_text && !any_decimal && natural != Some(&column.kind);
-        let direct = !(as_text || converts || validate && wire.scalar.lands_as_text());
+        let direct = !(as_text || converts || unchecked_text && wire.scalar.lands_as_text());
         Self {
             column: index,
             name: column.name.clone(),
@@ -110,6 +112,3 @@ impl Decoder {
         Error::from(Malformed).context(format_args!("column {}", self.name))
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -6,7 +6,7 @@ use super::{Malformed, Reader};
 
 /// An error, with the SQLSTATE if the server raised it.
 #[derive(Debug)]
-pub struct WireError {
+pub(crate) struct WireError {
     pub(crate) state: String,
     pub(crate) error: Error,
 }

@@ -1,5 +1,9 @@
 //! The replication connection.
 
+mod pgoutput;
+mod relation;
+mod timeline;
+
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
@@ -9,9 +13,10 @@ use postgres_protocol::escape::escape_identifier;
 use postgres_protocol::message::frontend;
 use wakeline_core::{ChangeStream, Changes, Error, Position, Result, SourceTable, TableName};
 
+pub(crate) use self::pgoutput::Translator;
+pub(crate) use self::timeline::OneTimeline;
 use crate::Connection;
 use crate::log::format_lsn;
-use crate::pgoutput::Log;
 use crate::pool::Pool;
 use crate::slot::Slot;
 use crate::values::{Declared, EPOCH_MICROS};
@@ -26,7 +31,7 @@ const READ_BYTES: usize = 1 << 20;
 
 pub(crate) struct Stream {
     link: Arc<Mutex<Link>>,
-    log: Log,
+    translator: Translator,
     silent_since: Option<Instant>,
     /// That of the last read.
     wait: Option<Duration>,
@@ -117,7 +122,7 @@ impl Stream {
         }
 
         session.set_bulk(true);
-        let log = Log::new(tables, from, recent_transaction, binary, session.unchecked_text)?;
+        let translator = Translator::new(tables, from, recent_transaction, binary, session.unchecked_text)?;
         let link = Arc::new(Mutex::new(Link { connection: session.connection, received: Position(0) }));
         link.lock().send_status(None, true)?;
         let (heartbeat, ended) = mpsc::channel();
@@ -128,14 +133,14 @@ impl Stream {
                 let _ = weak_link.upgrade().map(|link| link.lock().send_status(None, true));
             }
         });
-        Ok(Self { link, log, silent_since: None, wait: None, _heartbeat: heartbeat })
+        Ok(Self { link, translator, silent_since: None, wait: None, _heartbeat: heartbeat })
     }
 }
 
 impl ChangeStream for Stream {
     fn read(&mut self, wait: Duration) -> Result<()> {
         let start = Instant::now();
-        let enough = self.log.buffered_bytes + READ_BYTES;
+        let enough = self.translator.buffered_bytes + READ_BYTES;
         let mut link = self.link.lock();
         if self.wait.replace(wait) != Some(wait) {
             link.connection.set_tick(wait)?;
@@ -152,36 +157,36 @@ impl ChangeStream for Stream {
                 match (tag, message.u8()) {
                     (b'd', Ok(b'w')) => {
                         message.bytes(24)?;
-                        self.log.decode(message)?;
+                        self.translator.decode(message)?;
                     }
                     (b'd', Ok(b'k')) => {
-                        self.log.keepalive(Position(message.u64()?.into()));
+                        self.translator.keepalive(Position(message.u64()?.into()));
                         message.i64()?;
                         reply |= message.u8()? != 0;
                     }
                     _ => return Err(Error::passing("the server ended the stream, as it does when it shuts down")),
                 }
             }
-            link.received = self.log.reached;
+            link.received = self.translator.reached;
             if reply {
                 link.send_status(None, false)?;
             }
-            if start.elapsed() >= wait || self.log.buffered_bytes >= enough {
+            if start.elapsed() >= wait || self.translator.buffered_bytes >= enough {
                 return Ok(());
             }
         }
     }
 
     fn buffered_bytes(&self) -> usize {
-        self.log.buffered_bytes
+        self.translator.buffered_bytes
     }
 
     fn reached(&self) -> Position {
-        self.log.reached
+        self.translator.reached
     }
 
     fn take(&mut self) -> Result<Vec<(TableName, Changes)>> {
-        self.log.take()
+        self.translator.take()
     }
 
     fn release(&mut self, position: Position) -> Result<()> {

@@ -7,11 +7,11 @@ use wakeline_core::{
     CHANGE_OVERHEAD, Changes, ChangesBuilder, Error, Fault, Op, Position, Result, SourceTable, TableName, Transaction,
 };
 
-use crate::relation::{Field, Reading, Relation};
+use super::relation::{Field, Reading, Relation};
 use crate::values::{Decoder, EPOCH_MICROS};
 use crate::wire::{Malformed, Reader};
 
-pub(crate) struct Log {
+pub(crate) struct Translator {
     tables: Vec<Table>,
     routes: HashMap<u32, Route>,
     transaction: Transaction,
@@ -68,7 +68,7 @@ fn altered() -> Fault {
     Error::stale("the log holds rows of another shape than the table had when it was copied").into()
 }
 
-impl Log {
+impl Translator {
     /// `recent_transaction` is any full transaction id of about now.
     pub fn new(
         sources: &[Arc<SourceTable>],

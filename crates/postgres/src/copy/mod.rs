@@ -4,7 +4,9 @@
 //! published may be missing from the stream, and one that has logged its commit may not be visible
 //! yet. Both still hold their locks, so waiting for the table's current writers puts both in the
 //! snapshot. Every other transaction is either in the snapshot by its id, or in the stream.
-//! A standby shows neither locks nor ids; [`standby_snapshot`] has the argument for it.
+//! A standby shows neither locks nor ids; [`standby`] has the argument for it.
+
+mod standby;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,11 +18,11 @@ use wakeline_core::{
     Chunk, Column, Error, Fault, Part, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, Visibility, Wait,
 };
 
+pub(crate) use self::standby::EarlyWriters;
 use crate::catalog::{Leaf, Native};
 use crate::log::{current_position, flush};
 use crate::pool::{Pool, Pooled};
 use crate::session::Session;
-use crate::standby_snapshot;
 use crate::values::{Declared, Decoder, literal};
 use crate::wire::{Malformed, Reader, WireError};
 
@@ -46,7 +48,7 @@ impl Snapshot {
     pub fn take(pool: &Arc<Pool>, table: &SourceTable, cancel: &Stop) -> Result<Self> {
         let mut holder = pool.get()?;
         let (name, visibility) = if holder.is_standby() {
-            standby_snapshot::export(pool, &mut holder, table, cancel)?
+            standby::export(pool, &mut holder, table, cancel)?
         } else {
             Self::export(&mut holder, table, cancel)?
         };

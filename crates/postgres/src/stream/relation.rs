@@ -12,7 +12,7 @@ use crate::values::{Declared, Decoder};
 use crate::wire::{Malformed, Reader};
 
 /// A Relation message.
-pub(crate) struct Relation {
+pub(super) struct Relation {
     is_root: bool,
     sends_whole_rows: bool,
     fields: Vec<Announced>,
@@ -28,14 +28,14 @@ struct Announced {
 }
 
 /// How to read the rows of one leaf.
-pub(crate) struct Reading {
+pub(super) struct Reading {
     pub fields: Vec<Field>,
     /// Retired columns that no field fills.
     pub absent: Vec<usize>,
     pub is_guess: bool,
 }
 
-pub(crate) struct Field {
+pub(super) struct Field {
     /// `None` if the value is not wanted.
     pub decoder: Option<Decoder>,
     pub identifies: bool,
@@ -55,7 +55,7 @@ impl Relation {
     }
 
     /// `None` if its rows cannot be read as the table's. With `early`, the table may have had an earlier shape.
-    pub fn reading(&self, table: &SourceTable, early: bool, binary: bool, validate: bool) -> Option<Reading> {
+    pub fn reading(&self, table: &SourceTable, early: bool, binary: bool, unchecked_text: bool) -> Option<Reading> {
         let earlier = table.earlier.as_ref().filter(|_| early);
         let (ids, mut is_guess) = match earlier {
             Some(earlier) => self.align(&earlier.described, table),
@@ -81,7 +81,10 @@ impl Relation {
                 is_guess = true;
             }
             let natural = known.map(|(_, kind)| kind);
-            fields.push(Field { decoder: index.map(|i| Decoder::new(schema, i, wire, natural, validate)), identifies });
+            fields.push(Field {
+                decoder: index.map(|i| Decoder::new(schema, i, wire, natural, unchecked_text)),
+                identifies,
+            });
         }
         let is_filled = |index: &usize| fields.iter().flat_map(|field| &field.decoder).any(|d| d.column == *index);
         let absent = (0..schema.columns.len()).filter(|index| schema.columns[*index].retired && !is_filled(index));

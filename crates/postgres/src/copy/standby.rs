@@ -57,7 +57,7 @@ impl Open {
 }
 
 /// Leaves `holder` in the transaction that keeps the snapshot, and returns the snapshot's name.
-pub(crate) fn export(
+pub(super) fn export(
     pool: &Pool,
     holder: &mut Session,
     table: &SourceTable,
