@@ -20,6 +20,8 @@ const JUST_SET_UP: &str =
     "SELECT TOP (1) 1 FROM cdc.change_tables WHERE create_date BETWEEN DATEADD(SECOND, -30, GETDATE()) AND GETDATE()";
 const LARGEST_VALUE: &str =
     "SELECT CAST(value_in_use AS int) FROM sys.configurations WHERE name = N'max text repl size (B)'";
+const TRACKING_ON: &str =
+    "ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 3 DAYS, AUTO_CLEANUP = ON);";
 
 pub(crate) fn require_supported(facts: &Facts) -> Result<()> {
     match facts.is_too_old() {
@@ -59,9 +61,6 @@ pub(crate) fn check(
     Ok(())
 }
 
-const TRACKING_ON: &str =
-    "ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 3 DAYS, AUTO_CLEANUP = ON);";
-
 fn check_cdc(connection: &mut Connection, facts: &Facts, findings: &mut Vec<Finding>) -> Result<()> {
     let unmet = if !facts.edition_has_cdc() {
         let remedy = format!("Set capture = \"change_tracking\", which every edition has, and run: {TRACKING_ON}");
@@ -91,7 +90,7 @@ fn check_cdc(connection: &mut Connection, facts: &Facts, findings: &mut Vec<Find
         let remedy = format!("In msdb: CREATE USER {user} FOR LOGIN {user}; GRANT SELECT ON dbo.cdc_jobs TO {user};");
         findings.push(Finding::warning("this login cannot see how long changes are kept", remedy));
     }
-    let largest = connection.ask(LARGEST_VALUE)?.and_then(|mut rows| rows.pop()?.get::<i32>(0).ok());
+    let largest = connection.ask_row(LARGEST_VALUE)?.and_then(|row| row.get::<i32>(0).ok());
     if let Some(bytes) = largest.filter(|bytes| (0..i32::MAX).contains(bytes)) {
         let message = format!("under CDC, the application cannot write a value of more than {bytes} bytes");
         findings.push(Finding::warning(message, "EXEC sys.sp_configure N'max text repl size', -1; RECONFIGURE;"));
@@ -111,7 +110,7 @@ pub fn usable_capture(connection: &mut Connection) -> Result<(Platform, Capture)
 
 fn is_agent_stopped(connection: &mut Connection, facts: &Facts) -> Result<bool> {
     let has_agent = facts.platform != Platform::AzureDatabase && facts.sees_transactions && !facts.is_read_only;
-    let agent = if has_agent { connection.ask(AGENT)?.and_then(|mut rows| rows.pop()) } else { None };
+    let agent = if has_agent { connection.ask_row(AGENT)? } else { None };
     Ok(agent.is_some_and(|row| row.get::<i32>(0).is_ok_and(|status| status != AGENT_RUNNING)))
 }
 
@@ -126,7 +125,7 @@ fn check_job(connection: &mut Connection, facts: &Facts) -> Result<Finding> {
         std::thread::sleep(Duration::from_millis(250));
         pulse = Pulse::take(connection, facts)?;
     }
-    let error = if facts.sees_scans { connection.ask(NEWEST_ERROR)?.and_then(|mut rows| rows.pop()) } else { None };
+    let error = if facts.sees_scans { connection.ask_row(NEWEST_ERROR)? } else { None };
     Ok(match error {
         Some(row) => {
             let cause = format!("the capture job fails: {}", row.maybe::<String>(0)?.unwrap_or_default());

@@ -15,13 +15,12 @@ use tokio::runtime::Runtime;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::Options;
-use crate::errors::from_driver;
+use crate::errors::{from_driver, is_unknown_object};
 use crate::mark::Lsn;
 use crate::values::{self, Cells, Value, Writer};
 
-/// In a deadlock the application wins, and no lock is waited for without end.
-const SESSION: &str = "SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT 30000; SET TEXTSIZE -1; \
-                       SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
+/// No lock is waited for without end.
+const USUAL_LOCK_TIMEOUT: &str = "SET LOCK_TIMEOUT 30000";
 /// For what is not a table's rows.
 const PATIENCE: Duration = Duration::from_secs(300);
 
@@ -91,7 +90,11 @@ fn wait<T>(runtime: &Runtime, work: impl Future<Output = T>, gives_up: impl Fn()
 impl Connection {
     pub fn open(options: &Options, stop: &Stop) -> Result<Self> {
         let mut connection = Self::open_bare(options, stop, from_driver)?;
-        connection.query(SESSION)?;
+        // In a deadlock the application wins.
+        connection.query(&format!(
+            "SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; {USUAL_LOCK_TIMEOUT}; SET TEXTSIZE -1; \
+             SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+        ))?;
         Ok(connection)
     }
 
@@ -179,6 +182,13 @@ impl Connection {
         self.query(sql)?.pop().ok_or_else(|| Error::passing("the server's reply has no row"))
     }
 
+    /// Runs a statement that locks a table, and that the application's writes queue behind while it waits.
+    pub(crate) fn briefly(&mut self, statement: &str) -> Result<()> {
+        self.query("SET LOCK_TIMEOUT 1000")?;
+        let outcome = self.query(statement);
+        outcome.and(self.query(USUAL_LOCK_TIMEOUT)).map(drop)
+    }
+
     /// Starts a SELECT, whose rows [`Self::fill`] reads.
     pub(crate) fn select(&mut self, sql: &str, arguments: &[(&str, Argument)]) -> Result<()> {
         match self.run(Duration::MAX, async |client| send(client, sql, arguments).await)? {
@@ -215,11 +225,19 @@ impl Connection {
     pub(crate) fn ask(&mut self, sql: &str) -> Result<Option<Vec<Row>>> {
         match self.query(sql) {
             Ok(rows) => Ok(Some(rows)),
-            Err(error) if self.is_usable() && (error.kind == ErrorKind::Blocked || error.cause.ends_with(" 208)")) => {
-                Ok(None)
-            }
+            Err(error) if self.was_refused(&error) || self.is_usable() && is_unknown_object(&error) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// `None` also if the answer has no row.
+    pub(crate) fn ask_row(&mut self, sql: &str) -> Result<Option<Row>> {
+        Ok(self.ask(sql)?.and_then(|mut rows| rows.pop()))
+    }
+
+    /// Whether an error will last, but concerns only its own statement.
+    pub(crate) fn was_refused(&self, error: &Error) -> bool {
+        error.kind == ErrorKind::Blocked && self.is_usable()
     }
 
     pub(crate) fn is_usable(&self) -> bool {

@@ -26,6 +26,11 @@ pub(crate) fn from_driver(error: DriverError) -> Error {
     }
 }
 
+/// Whether the server does not know a table or view. [`from_server`] ends each cause with the error's number.
+pub(crate) fn is_unknown_object(error: &Error) -> bool {
+    error.cause.ends_with("(error 208)")
+}
+
 fn from_server(errors: &[SqlErrorInfo]) -> Error {
     let Some(first) = errors.first() else { return Error::passing("the server reported an error without a text") };
     let cause = format!("{} (error {})", first.message.trim_end().trim_end_matches('.'), first.number);

@@ -2,9 +2,10 @@
 
 use wakeline_core::{Error, ErrorKind, Origin, Result};
 
+use crate::Capture;
 use crate::connection::Connection;
 use crate::facts::{Facts, Platform};
-use crate::mark::Lsn;
+use crate::mark::{Lsn, Mark};
 
 const FORK: &str = "\
 SELECT family_guid, recovery_fork_guid
@@ -30,7 +31,7 @@ pub(crate) fn require_savepoint_lsn(connection: &mut Connection) -> Result<()> {
         .ok_or_else(|| Error::blocked("this login cannot see where a snapshot stands in the log", remedy))
 }
 
-pub(crate) fn gap(cause: &str) -> Error {
+fn gap(cause: &str) -> Error {
     let remedy = "Correct the source's URL. If this is the right database as it is now, run `wakeline resync --all`.";
     Error::new(ErrorKind::Gap, cause).with_remedy(remedy)
 }
@@ -48,8 +49,32 @@ pub(crate) fn origin(connection: &mut Connection, facts: &Facts) -> Result<Origi
     }
 }
 
+/// Fails unless the database, whose clocks stand at `now`, continues the one that was `read` up to that mark.
+pub(crate) fn verify(
+    connection: &mut Connection,
+    facts: &Facts,
+    capture: Capture,
+    lineage: &str,
+    read: Mark,
+    now: Mark,
+) -> Result<()> {
+    if origin(connection, facts)?.lineage != lineage {
+        Err(gap("the database was restored, and may lack changes that the destination has"))
+    } else if read.version > now.version && facts.has_tracking && !facts.is_read_only && capture != Capture::Cdc {
+        Err(gap("the database's Change Tracking version is lower than one that was read"))
+    } else if read.lsn <= now.lsn || log_reaches(connection, facts, read.lsn)? {
+        Ok(())
+    } else if !facts.has_cdc || capture == Capture::ChangeTracking {
+        Err(gap("the pipeline followed Change Data Capture, which is now off"))
+    } else if facts.is_read_only {
+        Err(Error::passing("this replica is behind what was already read"))
+    } else {
+        Err(gap("the database's log ends before changes that the destination has"))
+    }
+}
+
 /// Whether the log has got as far as `lsn`, which the change tables have not.
-pub(crate) fn log_reaches(connection: &mut Connection, facts: &Facts, lsn: Lsn) -> Result<bool> {
+fn log_reaches(connection: &mut Connection, facts: &Facts, lsn: Lsn) -> Result<bool> {
     if facts.has_cdc && connection.row("SELECT MAX(start_lsn) FROM cdc.change_tables")?.maybe(0)? >= Some(lsn) {
         return Ok(true);
     }

@@ -112,7 +112,7 @@ impl Keeper {
             ),
         };
         let room = evicted.map_or(Ok(()), |evicted| drop_instance(connection, facts, &table.name, evicted));
-        match room.and_then(|()| briefly(connection, &statement)) {
+        match room.and_then(|()| connection.briefly(&statement)) {
             Ok(()) => tracing::info!("{}: added capture instance {name} for its new columns", table.name),
             Err(error) if connection.is_usable() => {
                 self.refusals.lock().insert(table.object_id, (Instant::now(), error));
@@ -176,13 +176,5 @@ pub(crate) fn drop_instance(
             sql::text(&table.name)
         ),
     };
-    briefly(connection, &statement)
-}
-
-/// Runs a statement that locks a table, and that the application's writes queue behind while it waits.
-pub(crate) fn briefly(connection: &mut Connection, statement: &str) -> Result<()> {
-    connection.query("SET LOCK_TIMEOUT 1000")?;
-    let outcome = connection.query(statement);
-    let restored = connection.query("SET LOCK_TIMEOUT 30000");
-    outcome.and(restored).map(drop)
+    connection.briefly(&statement)
 }

@@ -4,6 +4,7 @@ mod catalog;
 mod check;
 mod clock;
 mod connection;
+mod connection_string;
 mod copy;
 mod describe;
 mod destination;
@@ -21,7 +22,6 @@ mod setup;
 mod shared;
 mod sql;
 mod stream;
-mod syntax;
 mod values;
 
 use std::collections::BTreeSet;
@@ -31,6 +31,7 @@ use std::time::Duration;
 use arrow_array::ArrayRef;
 pub use check::usable_capture;
 pub use connection::{Connection, Row};
+pub use connection_string::pairs as connection_pairs;
 pub use copy::read_rows;
 pub use destination::SqlServerDialect;
 pub use facts::Platform;
@@ -38,15 +39,12 @@ pub use options::Options;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use setup::SetupScript;
-pub use syntax::pairs as connection_pairs;
 use wakeline_core::{
-    ChangeStream, Column, Error, Fault, Finding, Keeping, Origin, Position, Result, RowSink, Selection, Source,
-    SourceTable, Stop, TableCopy,
+    ChangeStream, Column, Fault, Finding, Keeping, Origin, Position, Result, RowSink, Selection, Source, SourceTable,
+    Stop, TableCopy,
 };
 
 use crate::clock::Pulse;
-use crate::facts::Facts;
-use crate::history::gap;
 use crate::mark::Mark;
 use crate::shared::{Modes, Shared};
 
@@ -82,12 +80,6 @@ impl SqlServer {
     pub fn new(settings: Settings, stop: &Stop) -> Self {
         Self(Arc::new(Shared::new(settings, stop)))
     }
-
-    fn with_facts<T>(&self, work: impl FnOnce(&mut Connection, &Facts) -> Result<T>) -> Result<T> {
-        let mut connection = self.0.pool.get()?;
-        let facts = Facts::read(&mut connection)?;
-        work(&mut connection, &facts)
-    }
 }
 
 impl Source for SqlServer {
@@ -95,38 +87,22 @@ impl Source for SqlServer {
         // They may lead to a server that has since stopped being the primary.
         self.0.pool.clear();
         self.0.recall.doubt_all();
-        self.with_facts(|connection, facts| {
+        self.0.with_facts(|connection, facts| {
             check::require_supported(facts)?;
             Ok(self.0.origin.lock().insert(history::origin(connection, facts)?).clone())
         })
     }
 
     fn verify_history(&self, lineage: &str, position: Position) -> Result<()> {
-        self.with_facts(|connection, facts| {
-            let (read, now) = (Mark::of(position), self.0.clock.read(connection)?);
-            if history::origin(connection, facts)?.lineage != lineage {
-                Err(gap("the database was restored, and may lack changes that the destination has"))
-            } else if read.version > now.version
-                && facts.has_tracking
-                && !facts.is_read_only
-                && self.0.capture != Capture::Cdc
-            {
-                Err(gap("the database's Change Tracking version is lower than one that was read"))
-            } else if read.lsn <= now.lsn || history::log_reaches(connection, facts, read.lsn)? {
-                Ok(())
-            } else if !facts.has_cdc || self.0.capture == Capture::ChangeTracking {
-                Err(gap("the pipeline followed Change Data Capture, which is now off"))
-            } else if facts.is_read_only {
-                Err(Error::passing("this replica is behind what was already read"))
-            } else {
-                Err(gap("the database's log ends before changes that the destination has"))
-            }
+        self.0.with_facts(|connection, facts| {
+            let now = self.0.clock.read(connection)?;
+            history::verify(connection, facts, self.0.capture, lineage, Mark::of(position), now)
         })
     }
 
     fn check(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let outcome = self.with_facts(|connection, facts| {
+        let outcome = self.0.with_facts(|connection, facts| {
             let server = self.0.pool.options.server();
             findings.push(Finding::ok(format!(
                 "connected to SQL Server {} ({}) at {server}",
@@ -140,12 +116,12 @@ impl Source for SqlServer {
     }
 
     fn describe(&self, selection: &Selection) -> Result<Vec<SourceTable>> {
-        self.with_facts(|connection, facts| self.0.describe(connection, facts, selection))
+        self.0.with_facts(|connection, facts| self.0.describe(connection, facts, selection))
     }
 
     /// Turning capture on changes what the application may do, so that is left to `setup`.
     fn capture(&self, selection: &Selection) -> Result<Vec<SourceTable>> {
-        self.with_facts(|connection, facts| self.0.survey(connection, facts, selection))
+        self.0.with_facts(|connection, facts| self.0.survey(connection, facts, selection))
     }
 
     fn keeps_values(&self, before: &Column, after: &Column) -> bool {
@@ -172,7 +148,7 @@ impl Source for SqlServer {
     fn current_position(&self) -> Result<Position> {
         if self.0.modes()?.cdc {
             let wait =
-                || self.with_facts(|connection, facts| clock::wait_for_capture(connection, facts, &self.0.pool.stop));
+                || self.0.with_facts(|connection, facts| clock::wait_for_capture(connection, facts, &self.0.pool.stop));
             self.0.clock.catch_up(wait)?;
         }
         self.log_end().inspect(|_| self.0.recall.doubt_all())
@@ -184,7 +160,7 @@ impl Source for SqlServer {
 
     fn keeping(&self) -> Result<Keeping> {
         let modes = self.0.modes()?;
-        self.with_facts(|connection, facts| {
+        self.0.with_facts(|connection, facts| {
             let pulse = modes.cdc.then(|| Pulse::take(connection, facts)).transpose()?;
             Ok(Keeping {
                 capture_lag: pulse.and_then(|pulse| pulse.lag()),
@@ -194,18 +170,17 @@ impl Source for SqlServer {
     }
 
     fn retention_remedy(&self, wanted: Duration) -> String {
-        let modes = self.0.modes().unwrap_or_default();
-        retention::remedy(modes.cdc, modes.tracking, wanted)
+        retention::remedy(self.0.modes().unwrap_or_default(), wanted)
     }
 
     fn begin_copy(&self, table: &SourceTable, cancel: &Stop) -> Result<Arc<dyn TableCopy>> {
-        let has_snapshots = self.with_facts(|_, facts| Ok(facts.has_snapshots))?;
+        let has_snapshots = self.0.with_facts(|_, facts| Ok(facts.has_snapshots))?;
         let (pool, settled) = (self.0.pool.clone(), self.log_end()?.max(table.captured_from));
         Ok(Arc::new(copy::Ranges { pool, table: table.clone(), settled, has_snapshots, cancel: cancel.clone() }))
     }
 
     fn begin_exact_copy(&self, table: &SourceTable, cancel: &Stop) -> Result<Arc<dyn TableCopy>> {
-        self.with_facts(|connection, facts| {
+        self.0.with_facts(|connection, facts| {
             describe::exact_copy_obstacle(facts).map_or_else(|| history::require_savepoint_lsn(connection), Err)
         })?;
         Ok(Arc::new(copy::Snapshot::take(&self.0.pool, table, cancel)?))
@@ -220,6 +195,6 @@ impl Source for SqlServer {
     }
 
     fn teardown(&self, _: &BTreeSet<String>) -> Result<Vec<String>> {
-        self.with_facts(|connection, facts| self.0.drop_own_instances(connection, facts))
+        self.0.with_facts(|connection, facts| self.0.drop_own_instances(connection, facts))
     }
 }

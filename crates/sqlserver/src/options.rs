@@ -9,8 +9,8 @@ use mssql_tds::core::{EncryptionOptions, EncryptionSetting};
 use mssql_tds::message::login_options::ApplicationIntent;
 use wakeline_core::{Error, Result};
 
+use crate::connection_string::{self, SEE_MANUAL};
 use crate::entra::{Credential, Tokens};
-use crate::syntax::{self, SEE_MANUAL};
 
 /// They concern a client's own pooling and statements.
 const IGNORED: [&str; 14] = [
@@ -58,7 +58,7 @@ pub struct Options {
 
 impl Options {
     pub fn accepts(text: &str) -> bool {
-        syntax::accepts(text)
+        connection_string::accepts(text)
     }
 
     /// `database` and `password` replace those of the text.
@@ -78,7 +78,7 @@ impl Options {
             timeout_seconds: 15,
             tokens: Tokens::default(),
         };
-        for (key, value) in syntax::pairs(text)? {
+        for (key, value) in connection_string::pairs(text)? {
             options.set(&key.to_lowercase().replace([' ', '_'], ""), value)?;
         }
         options.database = database.map_or(options.database, String::from);
@@ -142,7 +142,10 @@ impl Options {
                 }
             }
             "trustservercertificate" => self.encryption.trust_server_certificate = flag()?,
-            "hostnameincertificate" => self.encryption.host_name_in_cert = Some(value),
+            // Azure's portal writes a wildcard for the certificate's own name, which is what is checked anyway.
+            "hostnameincertificate" => {
+                self.encryption.host_name_in_cert = Some(value).filter(|name| !name.starts_with("*."))
+            }
             "servercertificate" => self.encryption.server_certificate = Some(PathBuf::from(value)),
             "applicationintent" if word == "readonly" || word == "readwrite" => self.is_read_only = word == "readonly",
             "applicationintent" => Err(wrong("ReadOnly or ReadWrite"))?,
@@ -157,11 +160,9 @@ impl Options {
         Ok(())
     }
 
-    fn require_whole(&mut self) -> Result<()> {
+    fn require_whole(&self) -> Result<()> {
         let lacks = |what: &str| Err(Error::settings(format!("the URL lacks {what}"), SEE_MANUAL));
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || ".-_:$#%".contains(c));
-        // Azure's portal writes this for the certificate's own name, which is what is checked anyway.
-        self.encryption.host_name_in_cert.take_if(|name| name.starts_with("*."));
         if self.host.is_empty() || !is_name(&self.host) || !self.instance.as_deref().is_none_or(is_name) {
             lacks("a valid host")
         } else if self.database.is_empty() {

@@ -6,13 +6,14 @@ use wakeline_core::Result;
 
 use crate::connection::Connection;
 use crate::facts::{Facts, Platform};
+use crate::shared::Modes;
 
 const TRACKING: &str = "\
 SELECT retention_period * CASE retention_period_units WHEN 1 THEN 1 WHEN 2 THEN 60 ELSE 1440 END
 FROM sys.change_tracking_databases WHERE database_id = DB_ID() AND is_auto_cleanup_on = 1";
 
 fn minutes(connection: &mut Connection, sql: &str) -> Result<Option<Duration>> {
-    let row = connection.ask(sql)?.and_then(|mut rows| rows.pop());
+    let row = connection.ask_row(sql)?;
     let minutes = row.map(|row| row.maybe::<u32>(0)).transpose()?.flatten();
     Ok(minutes.map(|minutes| Duration::from_secs(u64::from(minutes) * 60)))
 }
@@ -30,11 +31,11 @@ pub(crate) fn of_cdc(connection: &mut Connection, facts: &Facts) -> Result<Optio
     minutes(connection, &format!("SELECT retention FROM {jobs} job_type = N'cleanup'"))
 }
 
-pub(crate) fn remedy(uses_cdc: bool, uses_tracking: bool, wanted: Duration) -> String {
+pub(crate) fn remedy(modes: Modes, wanted: Duration) -> String {
     let days = wanted.as_secs().div_ceil(86_400);
     let cdc =
-        uses_cdc.then(|| format!("EXEC sys.sp_cdc_change_job @job_type = N'cleanup', @retention = {};", days * 1440));
+        modes.cdc.then(|| format!("EXEC sys.sp_cdc_change_job @job_type = N'cleanup', @retention = {};", days * 1440));
     let tracking =
-        uses_tracking.then(|| format!("ALTER DATABASE CURRENT SET CHANGE_TRACKING (CHANGE_RETENTION = {days} DAYS);"));
+        modes.tracking.then(|| format!("ALTER DATABASE CURRENT SET CHANGE_TRACKING (CHANGE_RETENTION = {days} DAYS);"));
     cdc.into_iter().chain(tracking).collect::<Vec<_>>().join(" ")
 }

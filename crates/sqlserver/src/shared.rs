@@ -56,6 +56,12 @@ impl Shared {
         }
     }
 
+    pub fn with_facts<T>(&self, work: impl FnOnce(&mut Connection, &Facts) -> Result<T>) -> Result<T> {
+        let mut connection = self.pool.get()?;
+        let facts = Facts::read(&mut connection)?;
+        work(&mut connection, &facts)
+    }
+
     fn describer<'a>(&'a self, facts: &'a Facts) -> Describer<'a> {
         Describer { facts, capture: self.capture, truncate_times: &self.truncate_times }
     }
@@ -140,9 +146,7 @@ impl Shared {
 
     pub fn modes(&self) -> Result<Modes> {
         if self.modes.lock().is_none() {
-            let mut connection = self.pool.get()?;
-            let facts = Facts::read(&mut connection)?;
-            self.describe(&mut connection, &facts, &self.selection)?;
+            self.with_facts(|connection, facts| self.describe(connection, facts, &self.selection))?;
         }
         Ok(self.modes.lock().unwrap_or_default())
     }

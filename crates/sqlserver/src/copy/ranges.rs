@@ -56,9 +56,9 @@ pub(super) fn condition(table: &SourceTable, chunk: &Chunk) -> Result<String> {
 pub(super) fn plan(connection: &mut Connection, table: &SourceTable, readers: usize) -> Result<Vec<Chunk>> {
     let (rows, mut key) = (table.estimated_rows.unwrap_or(0), key(table));
     key.truncate(Native::of(table).map_or(0, |native| native.ordered_key));
-    // Bounds are stored with the checkpoint, and a key under a mask must not be.
-    let each = (rows / (2 * readers as u64)).clamp(FEWEST_ROWS, MOST_ROWS);
+    let each = (rows / (2 * readers.max(1) as u64)).clamp(FEWEST_ROWS, MOST_ROWS);
     let bounds = match key.first() {
+        // Bounds are stored with the checkpoint, and a key under a mask must not be.
         Some(first) if rows > each && table.schema.key.len() >= key.len() && !table.hides_key => {
             match evenly(connection, table, first, rows, each)? {
                 Some(bounds) => bounds,

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use wakeline_core::{Chunk, Fault, Position, Result, RowSink, SourceTable, Stop, TableCopy, Visibility};
 
 use crate::history::{SAVEPOINT, savepoint_lsn};
-use crate::instances::briefly;
 use crate::mark::Mark;
 use crate::pool::{Pool, Pooled};
 use crate::sql;
@@ -27,10 +26,11 @@ impl Snapshot {
         let (mut locker, mut reader, name) = (pool.get()?, pool.get()?, sql::table(&table.name));
         reader.begin_snapshot()?;
         locker.query("BEGIN TRANSACTION")?;
-        briefly(&mut locker, &format!("SELECT TOP (1) 1 FROM {name} WITH (TABLOCK, HOLDLOCK)"))
+        locker
+            .briefly(&format!("SELECT TOP (1) 1 FROM {name} WITH (TABLOCK, HOLDLOCK)"))
             .map_err(|error| error.context("its writers left no moment to start the copy in"))?;
         // DDL that queues behind the lock would make this wait in turn, and the lock last.
-        briefly(&mut reader, &format!("SELECT TOP (1) 1 FROM cdc.change_tables; {SAVEPOINT}"))?;
+        reader.briefly(&format!("SELECT TOP (1) 1 FROM cdc.change_tables; {SAVEPOINT}"))?;
         locker.end_transaction()?;
         let settled = Mark { lsn: savepoint_lsn(&mut reader)?, version: 0 }.position();
         reader.obey(cancel);

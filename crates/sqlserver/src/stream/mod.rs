@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wakeline_core::{
-    ChangeStream, Changes, ChangesBuilder, Error, ErrorKind, Fault, Outlet, Position, ReadAhead, Result, SourceTable,
-    Stop, TableName, Transaction,
+    ChangeStream, Changes, ChangesBuilder, Error, Fault, Outlet, Position, ReadAhead, Result, SourceTable, Stop,
+    TableName, Transaction,
 };
 
 use crate::Shared;
@@ -63,7 +63,7 @@ impl Outbox {
         at: Transaction,
     ) -> Result<()> {
         match outcome {
-            Err(error) if error.kind == ErrorKind::Blocked && connection.is_usable() => self.fault(table, error, at),
+            Err(error) if connection.was_refused(&error) => self.fault(table, error, at),
             outcome => outcome,
         }
     }
@@ -82,7 +82,7 @@ fn having_rows(connection: &mut Connection, sources: &[String], arguments: &[(&s
             Ok((0..sources.len()).map(|index| found.contains(&index)).collect())
         }
         // Reading each shows which is to blame.
-        Err(error) if error.kind == ErrorKind::Blocked && connection.is_usable() => Ok(vec![true; sources.len()]),
+        Err(error) if connection.was_refused(&error) => Ok(vec![true; sources.len()]),
         Err(error) => Err(error),
     }
 }

@@ -66,7 +66,7 @@ impl Declared {
         Column { source_type, wire, ..Column::new(self.id, &self.name, kind.unwrap_or(ColumnType::Binary)) }
     }
 
-    pub fn has_more_than_a_lake_holds(&self) -> bool {
+    fn has_more_than_a_lake_holds(&self) -> bool {
         self.type_name == "datetimeoffset" || self.scale == 7 && ["time", "datetime2"].contains(&&*self.type_name)
     }
 }
