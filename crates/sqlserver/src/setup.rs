@@ -49,8 +49,17 @@ pub struct SetupScript {
     pub pipelines: Vec<(Selection, String)>,
 }
 
-/// Some statements, and whether they must run in `master`.
-struct Batch(String, bool);
+/// What a batch of statements is about.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    /// The login and its rights on the server. It runs in `master`.
+    Login,
+    /// Its user and rights in the database.
+    User,
+    Database,
+}
+
+struct Batch(Scope, String);
 
 /// `[` opens a set of characters for LIKE.
 fn like(pattern: &str) -> String {
@@ -88,36 +97,38 @@ impl SetupScript {
         let (user, identity) = principal(&self.options, password);
         let (name, text, database) = (sql::name(user), sql::text(user), sql::name(self.options.database()));
         let mut batches = Vec::new();
-        let mut add = |in_master: bool, text: String| batches.push(Batch(text, in_master));
+        let mut add = |scope: Scope, text: String| batches.push(Batch(scope, text));
         if is_contained {
-            add(false, format!("IF USER_ID({text}) IS NULL CREATE USER {name} {identity};"));
+            add(Scope::User, format!("IF USER_ID({text}) IS NULL CREATE USER {name} {identity};"));
         } else {
-            add(true, format!("IF SUSER_ID({text}) IS NULL CREATE LOGIN {name} {identity};"));
+            add(Scope::Login, format!("IF SUSER_ID({text}) IS NULL CREATE LOGIN {name} {identity};"));
             if uses_cdc {
                 let role = if self.platform == Platform::CloudSql { " AS CustomerDbRootRole" } else { "" };
                 let why = "-- To see whether Agent runs, and to copy a table that has no key.";
-                add(true, format!("{why}\nGRANT VIEW SERVER STATE TO {name}{role};"));
+                add(Scope::Login, format!("{why}\nGRANT VIEW SERVER STATE TO {name}{role};"));
             }
-            add(false, format!("IF USER_ID({text}) IS NULL CREATE USER {name} FOR LOGIN {name};"));
+            add(Scope::User, format!("IF USER_ID({text}) IS NULL CREATE USER {name} FOR LOGIN {name};"));
         }
         add(
-            false,
+            Scope::Database,
             format!(
                 "-- So that reading takes no row locks.\nALTER DATABASE {database} SET ALLOW_SNAPSHOT_ISOLATION ON;"
             ),
         );
-        add(false, format!("GRANT VIEW DEFINITION, VIEW DATABASE STATE TO {name};"));
+        add(Scope::User, format!("GRANT VIEW DEFINITION, VIEW DATABASE STATE TO {name};"));
         let (rights, enable) = if uses_cdc {
             let is_off = "EXISTS (SELECT 1 FROM sys.databases WHERE name = DB_NAME() AND is_cdc_enabled = 0)";
-            add(false, format!("IF {is_off} {}", self.platform.enable_cdc(self.options.database())));
-            include_str!("wrappers.sql").split("\nGO\n").for_each(|wrapper| add(false, wrapper.trim_end().into()));
+            add(Scope::Database, format!("IF {is_off} {}", self.platform.enable_cdc(self.options.database())));
+            include_str!("wrappers.sql")
+                .split("\nGO\n")
+                .for_each(|wrapper| add(Scope::Database, wrapper.trim_end().into()));
             let grant = |what: &str| format!("GRANT {what} TO {name};");
             let grants = [
                 "SELECT ON SCHEMA::cdc",
                 "EXECUTE ON dbo.wakeline_add_capture_instance",
                 "EXECUTE ON dbo.wakeline_drop_capture_instance",
             ];
-            add(false, grants.map(grant).join("\n"));
+            add(Scope::User, grants.map(grant).join("\n"));
             match self.capture {
                 Capture::Cdc => ("SELECT", ENABLE_CDC.replace("{untracked}", "")),
                 _ => (
@@ -129,7 +140,7 @@ impl SetupScript {
             let on = format!(
                 "ALTER DATABASE {database} SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 3 DAYS, AUTO_CLEANUP = ON);"
             );
-            add(false, format!("IF CHANGE_TRACKING_CURRENT_VERSION() IS NULL {on}"));
+            add(Scope::Database, format!("IF CHANGE_TRACKING_CURRENT_VERSION() IS NULL {on}"));
             ("SELECT, VIEW CHANGE TRACKING", ENABLE_TRACKING.replace("{untracked}", IS_UNTRACKED))
         };
         for ((_, prefix), chosen) in self.pipelines.iter().zip(chosen) {
@@ -138,14 +149,17 @@ impl SetupScript {
                 .replace("{rights}", rights)
                 .replace("{enable}", &enable.replace("{prefix}", &sql::text(prefix)));
             let (head, rest) = template.split_once("{chosen}").unwrap_or_default();
-            add(false, format!("{head}{chosen}{}", rest.replace("{user}", &text)));
+            add(Scope::Database, format!("{head}{chosen}{}", rest.replace("{user}", &text)));
         }
         if uses_cdc && matches!(self.platform, Platform::SelfManaged | Platform::ManagedInstance) {
             let in_msdb = format!(
                 "USE msdb; IF USER_ID({text}) IS NULL CREATE USER {name} FOR LOGIN {name}; GRANT SELECT ON dbo.cdc_jobs TO {name};"
             );
             let why = "-- To see how long changes are kept.";
-            add(true, format!("{why}\nIF OBJECT_ID(N'msdb.dbo.cdc_jobs') IS NOT NULL EXEC ({});", sql::text(&in_msdb)));
+            add(
+                Scope::Login,
+                format!("{why}\nIF OBJECT_ID(N'msdb.dbo.cdc_jobs') IS NOT NULL EXEC ({});", sql::text(&in_msdb)),
+            );
         }
         batches
     }
@@ -171,13 +185,13 @@ impl SetupScript {
             let remedy = "Print the script, put that name in, and run it.";
             return Err(Error::settings("the URL does not tell the display name of its Entra ID identity", remedy));
         }
-        for Batch(text, in_master) in self.batches(self.options.password(), &chosen) {
+        for Batch(scope, text) in self.batches(self.options.password(), &chosen) {
             // No login can be given its own rights, and one that can run this has them.
-            if is_same_login && (in_master || text.contains("CREATE USER") || text.starts_with("GRANT")) {
+            if is_same_login && scope != Scope::Database {
                 continue;
             }
             let text = if is_same_login { text.replace("\n    EXEC (@sql);\n", "\n") } else { text };
-            let outcome = if in_master { open("master")?.query(&text) } else { own.query(&text) };
+            let outcome = if scope == Scope::Login { open("master")?.query(&text) } else { own.query(&text) };
             outcome.map_err(|error| match error.remedy.as_deref() {
                 Some(SEE_SETUP) => error.with_remedy("Name an administrator's login with --admin-url."),
                 _ => error,
@@ -211,7 +225,8 @@ impl fmt::Display for SetupScript {
         }
         let chosen: Vec<String> = self.pipelines.iter().map(|(selection, _)| condition(selection)).collect();
         let mut current = None;
-        for Batch(text, in_master) in self.batches(PLACEHOLDER, &chosen) {
+        for Batch(scope, text) in self.batches(PLACEHOLDER, &chosen) {
+            let in_master = scope == Scope::Login;
             if current.replace(in_master) != Some(in_master) && self.platform != Platform::AzureDatabase {
                 writeln!(f, "USE {};\nGO", sql::name(if in_master { "master" } else { self.options.database() }))?;
             }
