@@ -1,21 +1,11 @@
 //! What `wakeline check` says of the database.
 
-use std::time::Duration;
-
 use wakeline_core::{Error, ErrorKind, Finding, Result, Selection};
 
 use crate::errors::{SEE_SETUP, is_too_old};
 use crate::facts::Facts;
 use crate::session::{Pool, Session};
 use crate::{catalog, clock, sql, stream};
-
-pub(crate) fn retention_remedy(wanted: Duration) -> String {
-    let hours = wanted.as_secs().div_ceil(3600);
-    format!(
-        "Have backups keep archived logs for {hours} hours. On RDS, run: BEGIN \
-         rdsadmin.rdsadmin_util.set_configuration('archivelog retention hours', '{hours}'); COMMIT; END;"
-    )
-}
 
 pub(crate) fn check(pool: &Pool, selection: &Selection, findings: &mut Vec<Finding>) -> Result<()> {
     let session = &pool.open()?;

@@ -57,7 +57,7 @@ pub(crate) fn describe(name: TableName, mut table: Table, facts: &Facts) -> Sour
     }
 }
 
-pub(crate) fn problem(name: &TableName, table: &Table) -> Option<Error> {
+fn problem(name: &TableName, table: &Table) -> Option<Error> {
     let mut names = [&name.schema, &name.name].into_iter().chain(table.columns.iter().map(|field| &field.name));
     let is_unreadable = |field: &&Field| field.is_extended || Family::of(&field.source_type).is_none();
     let leave_out = "List the table in exclude_tables.";

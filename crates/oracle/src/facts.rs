@@ -1,12 +1,10 @@
 //! What kind of database this is, and whether it can be followed.
 
-use std::time::Duration;
-
 use wakeline_core::{Error, Origin, Result};
 
 use crate::errors::SEE_SETUP;
-use crate::session::{DATE_FORMAT, ROOT, Session};
-use crate::values::{Moment, Storage};
+use crate::session::{ROOT, Session};
+use crate::values::Storage;
 
 #[derive(Clone)]
 pub(crate) struct Facts {
@@ -86,21 +84,5 @@ impl Facts {
             (!self.has_minimal_logging, "the database has no supplemental logging", SEE_SETUP),
         ];
         obstacles.into_iter().filter(|(holds, ..)| *holds).map(|(_, cause, fix)| Error::blocked(cause, fix)).collect()
-    }
-
-    /// How far back the archived logs go, once some have been deleted. No view has the rule by which that is done.
-    pub fn retention(&self, session: &Session) -> Result<Option<Duration>> {
-        let times = session.one(
-            &format!(
-                "SELECT TO_CHAR(SYSDATE, {DATE_FORMAT}), \
-                 TO_CHAR(MIN(CASE WHEN STATUS = 'A' THEN FIRST_TIME END), {DATE_FORMAT}), \
-                 TO_CHAR(MAX(CASE WHEN STATUS <> 'A' THEN NEXT_TIME END), {DATE_FORMAT}) \
-                 FROM V$ARCHIVED_LOG WHERE STANDBY_DEST = 'NO' AND RESETLOGS_CHANGE# = :1"
-            ),
-            &[&self.incarnation],
-        )?;
-        let micros = |index| times.text(index).ok().and_then(Moment::parse).and_then(|time| time.micros());
-        let kept = micros(0).zip(micros(2)).map(|(now, deleted)| now - micros(1).unwrap_or(deleted));
-        Ok(kept.map(|micros| Duration::from_secs(micros.max(0) as u64 / 1_000_000)))
     }
 }

@@ -11,6 +11,7 @@ mod facts;
 mod fuzz;
 mod options;
 pub mod redo;
+mod retention;
 mod session;
 mod setup;
 mod sql;
@@ -21,7 +22,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow_array::ArrayRef;
 pub use options::Options;
@@ -34,6 +35,7 @@ use wakeline_core::{
 
 use crate::clock::{Mark, Rank};
 use crate::facts::Facts;
+use crate::retention::Retention;
 use crate::session::Pool;
 
 pub struct Settings {
@@ -53,7 +55,7 @@ struct Shared {
     stop: Stop,
     /// As they were when the server was last identified.
     facts: Mutex<Option<Facts>>,
-    retention: Mutex<Option<(Instant, Option<Duration>)>>,
+    retention: Retention,
     /// The highest SCN that anyone waits for a stream to reach.
     awaited: AtomicU64,
 }
@@ -141,21 +143,12 @@ impl Source for Oracle {
     }
 
     fn keeping(&self) -> Result<Keeping> {
-        // The view is read from the control file, which is slow.
-        let known = self.0.retention.lock().filter(|(read_at, _)| read_at.elapsed() < Duration::from_secs(60));
-        let (_, retention) = match known {
-            Some(known) => known,
-            None => {
-                let facts = self.0.facts()?;
-                let retention = self.0.pool.with(|session| facts.retention(session))?;
-                *self.0.retention.lock().insert((Instant::now(), retention))
-            }
-        };
+        let retention = self.0.retention.get(&self.0.pool, self.0.facts()?.incarnation)?;
         Ok(Keeping { capture_lag: None, retention })
     }
 
     fn retention_remedy(&self, wanted: Duration) -> String {
-        check::retention_remedy(wanted)
+        retention::remedy(wanted)
     }
 
     fn begin_copy(&self, table: &SourceTable, cancel: &Stop) -> Result<Arc<dyn TableCopy>> {

@@ -86,7 +86,7 @@ impl Session {
         Ok(session)
     }
 
-    pub fn enter(&self, container: &str) -> Result<()> {
+    fn enter(&self, container: &str) -> Result<()> {
         if self.one("SELECT SYS_CONTEXT('USERENV', 'CON_NAME') FROM DUAL", &[])?.text(0)? == container {
             return Ok(());
         }

@@ -18,6 +18,13 @@ pub(super) struct Field {
     pub is_retired: bool,
 }
 
+impl Field {
+    /// Whether its values are large objects that can still be read from the table.
+    pub fn is_live_large(&self) -> bool {
+        self.decoder.family.is_large() && !self.is_retired
+    }
+}
+
 /// By place in the stored row, each column's field if it has one.
 type Numbering = HashMap<usize, Option<usize>>;
 

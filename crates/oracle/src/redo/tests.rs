@@ -10,7 +10,7 @@ use super::statement::{Literal, Pairs};
 use super::*;
 use crate::values::types::landing;
 
-/// Columns read like `NAME TYPE`, in the order in which they are stored. The first is the key.
+/// Columns read like `NAME TYPE`, in the order in which they are stored. The first is the key, and D has a default.
 pub(crate) fn table(columns: &[&str]) -> SourceTable {
     let column = |(text, slot): (&&str, usize)| {
         let (name, source_type) = text.split_once(' ').unwrap();

@@ -104,7 +104,7 @@ impl Translator {
         let field = |column: &usize| columns.fields.iter().position(|field| field.decoder.column == *column);
         Self {
             key: table.schema.key.iter().filter_map(field).collect(),
-            has_large: columns.fields.iter().any(|field| field.decoder.family.is_large() && !field.is_retired),
+            has_large: columns.fields.iter().any(Field::is_live_large),
             absent: (0..table.schema.columns.len()).filter(|column| field(column).is_none()).collect(),
             row_overhead: changes.rows().row_overhead() + CHANGE_OVERHEAD,
             table,
@@ -203,8 +203,7 @@ impl Translator {
         }
         let (mut new, old) =
             (self.image(&statement.set, redo, transaction)?, self.image(&statement.old, redo, transaction)?);
-        let is_large = |field: &Field| field.decoder.family.is_large() && !field.is_retired;
-        let mut large_values = self.columns.fields.iter().zip(&new).filter(|(field, _)| is_large(field));
+        let mut large_values = self.columns.fields.iter().zip(&new).filter(|(field, _)| field.is_live_large());
         let mut reads_large = self.has_large && large_values.any(|(_, new)| new.is_some_and(|it| *it != Literal::Null));
         // Numbered columns may be from before one was added.
         let needs_all = self.key.is_empty() && !redo.lacks_dictionary;
