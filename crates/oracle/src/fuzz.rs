@@ -9,7 +9,7 @@ use crate::redo::{Redo, Statement, Step, Storage, Translator, exchanged_names};
 use crate::values::{Decoder, Value};
 
 const STORAGE: Storage = Storage { is_utf8: true, is_national_utf16: true, is_utc: true };
-const COLUMNS: [&str; 9] = [
+const COLUMNS: [&str; 12] = [
     "A NUMBER(9,0)",
     "B NVARCHAR2(9)",
     "C TIMESTAMP(9) WITH TIME ZONE",
@@ -19,6 +19,9 @@ const COLUMNS: [&str; 9] = [
     "H INTERVAL YEAR(2) TO MONTH",
     "I DATE",
     "J RAW(9)",
+    "K NUMBER(9,2)",
+    "L BINARY_FLOAT",
+    "M VARCHAR2(9)",
 ];
 
 fn translate(step: Step, text: &str) {
@@ -70,7 +73,8 @@ fn ddl() {
 #[test]
 fn a_value_has_one_text_however_it_came() {
     let table = table(&COLUMNS);
-    let texts = [" 2024-01-01 12:00:00.000000001 +02:00", "-999 23:59:59.9", "-99-11", "-1.5E+125"].map(Vec::from);
+    let texts = [" 2024-01-01 12:00:00.000000001 +02:00", "-999999999 23:59:59.999999999", "-99-11", "-1.5E+125"]
+        .map(Vec::from);
     let stored = ["3d644e3366", "787c01010b010100000000163c", "800000013e3f409dcd6500", "7ffffffd36"];
     Fuzz::of(texts.into_iter().chain(stored.map(|digits| hex::decode(digits).unwrap()))).bytes(|bytes| {
         let (mut rows, mut accepted) = (RowsBuilder::new(&table.schema), 0);

@@ -79,32 +79,3 @@ fn stored_bytes_read_as_their_text_does() {
     }
     assert_eq!(Storage::default().text(Family::Text, b"\xe9"), None);
 }
-
-#[test]
-fn no_bytes_and_no_text_make_a_decoder_panic() {
-    let mut random = fastrand::Rng::with_seed(9);
-    let types =
-        "NUMBER;NUMBER(9,2);BINARY_FLOAT;NCHAR(1);DATE;TIMESTAMP(9) WITH TIME ZONE;INTERVAL YEAR(2);INTERVAL DAY(2)";
-    let samples = [" 2024-01-01 12:00:00.000000001 +02:00", "-999999999 23:59:59.999999999", "-99-11", "-1.5E+125"];
-    let mut accepted = 0;
-    for (decoder, column) in types.split(';').map(decoder) {
-        let mut rows = RowsBuilder::new(&TableSchema { columns: vec![column], key: Vec::new() });
-        for _ in 0..3000 {
-            let bytes = Vec::from_iter((0..random.usize(..15)).map(|_| random.u8(..)));
-            let mut text = Vec::from_iter(random.choice(samples).unwrap().chars());
-            let (place, other) =
-                (random.usize(..text.len()), random.choice(Vec::from_iter("09 -+:.Eé".chars())).unwrap());
-            if random.bool() {
-                text[place] = other
-            } else {
-                text.insert(place, other)
-            }
-            for text in STORAGE.text(decoder.family, &bytes).into_iter().chain([String::from_iter(text)]) {
-                accepted += usize::from(decoder.push(&mut rows, Value::Text(&text)).is_ok());
-                rows.end_partial_row();
-            }
-        }
-        rows.finish().unwrap();
-    }
-    assert!(accepted > 3000, "{accepted}");
-}

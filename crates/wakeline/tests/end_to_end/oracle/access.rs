@@ -3,9 +3,7 @@ use std::process::Command;
 use wakeline_testkit::Outcome;
 use wakeline_testkit::oracle::{Database, READER_PASSWORD};
 
-use super::{ITEMS, Trial, staged_trial, trial_in};
-
-const READY: &str = "1 of 1 tables are ready";
+use super::{ITEMS, READY, Trial, staged_trial, trial_in};
 
 fn check(trial: &Trial, url: &str) -> Outcome {
     trial.configure_source(&format!("url = '{url}'"), "");

@@ -1,9 +1,7 @@
 use wakeline_testkit::Lake;
 use wakeline_testkit::oracle::{Database, PASSWORD, READER_PASSWORD};
 
-use super::{ITEMS, Trial, staged_trial};
-
-const READY: &str = "1 of 1 tables are ready";
+use super::{ITEMS, READY, Trial, staged_trial};
 
 fn bare_trial(arguments: &[&str]) -> Trial {
     let database = Database::bare_stand_in(arguments);

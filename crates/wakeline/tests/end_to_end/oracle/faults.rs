@@ -1,7 +1,8 @@
-use super::{ITEMS, Trial, landed, staged_trial, trial, trial_in};
-use crate::RECOPIED;
 use wakeline_testkit::SourceRig;
 use wakeline_testkit::oracle::Database;
+
+use super::{ITEMS, Trial, landed, staged_trial, trial, trial_in};
+use crate::RECOPIED;
 
 const GAP: &str = "no longer has all the changes";
 const MINING: &str = r"FROM V\$LOGMNR_CONTENTS";

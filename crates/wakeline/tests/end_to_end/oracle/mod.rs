@@ -14,6 +14,7 @@ type Trial = wakeline_testkit::Trial<Database, Lake>;
 
 const ITEMS: &str = "CREATE TABLE items (id NUMBER(9) PRIMARY KEY, note VARCHAR2(20));
                      INSERT INTO items VALUES (1, 'a'); INSERT INTO items VALUES (2, 'b');";
+const READY: &str = "1 of 1 tables are ready";
 
 fn trial_in(database: Database, script: &str) -> Trial {
     database.run_script(script);

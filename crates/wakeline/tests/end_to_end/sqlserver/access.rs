@@ -7,7 +7,7 @@ use wakeline_sqlserver::Capture::{Cdc, ChangeTracking};
 use wakeline_testkit::sqlserver::{PASSWORD, READER_PASSWORD, Server};
 use wakeline_testkit::{Outcome, Running, SourceRig};
 
-use super::{ITEMS, Trial, staged_trial, trial_in};
+use super::{ITEMS, Trial, connect, staged_trial, trial_in};
 
 fn check(trial: &Trial, url: &str, variables: &[(&str, &str)]) -> Outcome {
     trial.configure_source(&trial.source.settings_with(url), "");
@@ -116,8 +116,7 @@ fn entra_id_logs_in_by_secret_by_managed_identity_and_by_token() {
     let (server, certificate) = with_tls(&folder, &["--sts-url", "https://login.windows.net/tenant-7"]);
     let administrator =
         format!("Server=localhost,{};User Id=sa;Password={PASSWORD};ServerCertificate={certificate}", server.port);
-    let options = wakeline_sqlserver::Options::parse(&administrator, Some("master"), None).unwrap();
-    let mut connection = wakeline_sqlserver::Connection::open(&options, &Default::default()).unwrap();
+    let mut connection = connect(&administrator, "master");
     connection.query("CREATE LOGIN app FROM EXTERNAL PROVIDER; CREATE USER app FOR LOGIN app").unwrap();
     let (trial, url) = (
         staged_trial(Cdc, ""),

@@ -107,7 +107,6 @@ fn a_poll_and_a_survey_cost_the_same_however_many_tables_are_idle() {
             surveyed = polls(&surveyed).flatten().cloned().collect();
             (dearest_poll, cost(&surveyed))
         });
-        println!("{capture:?}: {few:?}");
         assert_eq!(few, many, "{capture:?}");
     }
 }

@@ -2,7 +2,7 @@ use wakeline_sqlserver::Capture::{self, Cdc, ChangeTracking};
 use wakeline_testkit::conformance::{MENDED, RECOPIED};
 use wakeline_testkit::{SourceRig, wait_until};
 
-use super::{ITEMS, MODES, Trial, count, staged_trial, trial};
+use super::{ITEMS, MODES, Trial, connect, count, staged_trial, trial};
 
 const GAP: &str = "no longer has all the changes";
 
@@ -152,9 +152,7 @@ fn a_type_that_is_changed_and_changed_back_is_noticed() {
 #[test]
 fn an_open_transaction_delays_only_the_keyless_table_that_it_wrote() {
     let trial = trial(Cdc, &format!("{ITEMS} CREATE TABLE bag (id int); INSERT INTO bag VALUES (1)"));
-    let options =
-        wakeline_sqlserver::Options::parse(&trial.source.server.url(), Some(&trial.source.name), None).unwrap();
-    let mut writer = wakeline_sqlserver::Connection::open(&options, &Default::default()).unwrap();
+    let mut writer = connect(&trial.source.server.url(), &trial.source.name);
     writer.query("BEGIN TRANSACTION; INSERT INTO bag VALUES (2); UPDATE items SET note = 'open'").unwrap();
     let running = trial.start();
     trial.wait_for_state("items", "INCREMENTAL_REPLICATION");

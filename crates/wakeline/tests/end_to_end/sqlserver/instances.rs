@@ -3,7 +3,7 @@ use wakeline_testkit::SourceRig;
 use wakeline_testkit::conformance::RECOPIED;
 use wakeline_testkit::sqlserver::Server;
 
-use super::{ITEMS, Trial, trial_in};
+use super::{ITEMS, Trial, connect, trial_in};
 
 /// Set up by the pipeline's own script, so that its instance is its own.
 fn own_trial(server: &std::sync::Arc<Server>) -> Trial {
@@ -113,8 +113,7 @@ fn the_wrappers_touch_nothing_of_others() {
     let trial = own_trial(&Server::any());
     add_foreign(&trial, "theirs");
     trial.source.sql("CREATE TABLE secret (id int PRIMARY KEY)");
-    let options = wakeline_sqlserver::Options::parse(&trial.source.url(), None, None).unwrap();
-    let mut reader = wakeline_sqlserver::Connection::open(&options, &Default::default()).unwrap();
+    let mut reader = connect(&trial.source.url(), &trial.source.name);
     assert_eq!(reader.query("SELECT IS_MEMBER('db_owner')").unwrap()[0].0, [Some("0".into())]);
     let secret = trial.source.sql("SELECT OBJECT_ID(N'secret')");
     for (statement, refusal) in [

@@ -11,7 +11,7 @@ mod outputs;
 mod packets;
 
 use wakeline_core::TableName;
-use wakeline_sqlserver::Capture;
+use wakeline_sqlserver::{Capture, Connection, Options};
 use wakeline_testkit::sqlserver::{Database, Server};
 use wakeline_testkit::{DestinationRig, Lake, SourceRig};
 
@@ -37,6 +37,10 @@ fn staged_trial(capture: Capture, script: &str) -> Trial {
     let trial = trial_in(Server::stand_in(&[]).database(capture));
     trial.source.run_script(script);
     trial
+}
+
+fn connect(url: &str, database: &str) -> Connection {
+    Connection::open(&Options::parse(url, Some(database), None).unwrap(), &Default::default()).unwrap()
 }
 
 fn count(trial: &Trial, namespace: &str, table: &str) -> usize {
