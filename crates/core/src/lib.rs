@@ -17,12 +17,15 @@ mod fuzz;
 mod json;
 mod keys;
 mod layout;
+mod loan;
 mod position;
+mod read_ahead;
 mod schema;
 mod selection;
 mod source;
 mod stop;
 mod usage;
+mod wait;
 
 pub use arrangement::{Arrangement, Direction, Transform};
 pub use builder::{ColumnBuilder, RowsBuilder};
@@ -41,11 +44,15 @@ pub use error::{Error, ErrorKind, Finding, Result, Severity};
 pub use json::{canonical_json, plain_decimal, plain_decimal_within};
 pub use keys::encode_keys;
 pub use layout::{Conventions, Deletes, Extra, Layout, Output, retired_name};
+pub use loan::{Lender, Loan};
 pub use position::{Position, Visibility};
+pub use read_ahead::{Outlet, ReadAhead};
 pub use schema::{Column, ColumnType, EXTRA_PREFIX, OutputSchema, TableName, TableSchema, Variety};
 pub use selection::{NameRegex, Selection};
 pub use source::{
-    ChangeStream, Chunk, Description, Earlier, Keeping, Origin, Part, RowSink, Source, SourceTable, TableCopy,
+    CHANGE_OVERHEAD, ChangeStream, Chunk, Description, Earlier, Keeping, Origin, Part, RowSink, Source, SourceTable,
+    TableCopy,
 };
 pub use stop::Stop;
 pub use usage::{Bill, Month, Spell};
+pub use wait::Wait;

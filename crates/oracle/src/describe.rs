@@ -43,8 +43,7 @@ pub(crate) fn describe(name: TableName, mut table: Table, facts: &Facts) -> Sour
         capture: table.log_group.clone().unwrap_or_default(),
         storage: format!("{:x}", xxh3_64(&moved)),
         definition: if table.is_partitioned { PARTITIONED.into() } else { String::new() },
-        trust: String::new(),
-        is_emptied: false,
+        ..Part::default()
     };
     SourceTable {
         // A new column may be an old one under another name, so the engine must ask whether it has values.
@@ -58,7 +57,7 @@ pub(crate) fn describe(name: TableName, mut table: Table, facts: &Facts) -> Sour
     }
 }
 
-pub(crate) fn problem(name: &TableName, table: &Table) -> Option<Error> {
+fn problem(name: &TableName, table: &Table) -> Option<Error> {
     let mut names = [&name.schema, &name.name].into_iter().chain(table.columns.iter().map(|field| &field.name));
     let is_unreadable = |field: &&Field| field.is_extended || Family::of(&field.source_type).is_none();
     let leave_out = "List the table in exclude_tables.";

@@ -1,10 +1,8 @@
 //! A blocking connection over Microsoft's driver.
 
 use std::future::Future;
-use std::ops::{Deref, DerefMut};
 use std::pin::pin;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mssql_tds::connection::tds_client::{StatementResult, TdsClient};
@@ -13,21 +11,18 @@ use mssql_tds::core::TdsResult;
 use mssql_tds::datatypes::sqltypes::SqlType;
 use mssql_tds::error::Error as DriverError;
 use mssql_tds::message::parameters::rpc_parameters::{RpcParameter, StatusFlags};
-use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use wakeline_core::{Error, ErrorKind, Result, Stop};
 
 use crate::Options;
-use crate::errors::from_driver;
+use crate::errors::{from_driver, is_unknown_object};
 use crate::mark::Lsn;
 use crate::values::{self, Cells, Value, Writer};
 
-/// In a deadlock the application wins, and no lock is waited for without end.
-const SESSION: &str = "SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT 30000; SET TEXTSIZE -1; \
-                       SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
+/// No lock is waited for without end.
+const USUAL_LOCK_TIMEOUT: &str = "SET LOCK_TIMEOUT 30000";
 /// For what is not a table's rows.
 const PATIENCE: Duration = Duration::from_secs(300);
-const MOST_IDLE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Argument {
@@ -95,7 +90,11 @@ fn wait<T>(runtime: &Runtime, work: impl Future<Output = T>, gives_up: impl Fn()
 impl Connection {
     pub fn open(options: &Options, stop: &Stop) -> Result<Self> {
         let mut connection = Self::open_bare(options, stop, from_driver)?;
-        connection.query(SESSION)?;
+        // In a deadlock the application wins.
+        connection.query(&format!(
+            "SET NOCOUNT ON; SET DEADLOCK_PRIORITY LOW; {USUAL_LOCK_TIMEOUT}; SET TEXTSIZE -1; \
+             SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+        ))?;
         Ok(connection)
     }
 
@@ -183,6 +182,13 @@ impl Connection {
         self.query(sql)?.pop().ok_or_else(|| Error::passing("the server's reply has no row"))
     }
 
+    /// Runs a statement that locks a table, and that the application's writes queue behind while it waits.
+    pub(crate) fn briefly(&mut self, statement: &str) -> Result<()> {
+        self.query("SET LOCK_TIMEOUT 1000")?;
+        let outcome = self.query(statement);
+        outcome.and(self.query(USUAL_LOCK_TIMEOUT)).map(drop)
+    }
+
     /// Starts a SELECT, whose rows [`Self::fill`] reads.
     pub(crate) fn select(&mut self, sql: &str, arguments: &[(&str, Argument)]) -> Result<()> {
         match self.run(Duration::MAX, async |client| send(client, sql, arguments).await)? {
@@ -219,15 +225,31 @@ impl Connection {
     pub(crate) fn ask(&mut self, sql: &str) -> Result<Option<Vec<Row>>> {
         match self.query(sql) {
             Ok(rows) => Ok(Some(rows)),
-            Err(error) if self.is_usable() && (error.kind == ErrorKind::Blocked || error.cause.ends_with(" 208)")) => {
-                Ok(None)
-            }
+            Err(error) if self.was_refused(&error) || self.is_usable() && is_unknown_object(&error) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
+    /// `None` also if the answer has no row.
+    pub(crate) fn ask_row(&mut self, sql: &str) -> Result<Option<Row>> {
+        Ok(self.ask(sql)?.and_then(|mut rows| rows.pop()))
+    }
+
+    /// Whether an error will last, but concerns only its own statement.
+    pub(crate) fn was_refused(&self, error: &Error) -> bool {
+        error.kind == ErrorKind::Blocked && self.is_usable()
+    }
+
     pub(crate) fn is_usable(&self) -> bool {
-        !self.is_broken && !self.client.is_connection_dead() && !self.client.has_open_batch()
+        !self.is_broken && !self.is_dead() && !self.client.has_open_batch()
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        self.client.is_connection_dead()
+    }
+
+    pub(crate) fn is_as_new(&self) -> bool {
+        self.is_usable() && !self.reads_snapshots && !self.client.has_active_transaction()
     }
 }
 
@@ -245,62 +267,4 @@ async fn send(client: &mut TdsClient, sql: &str, arguments: &[(&str, Argument)])
         _ => client.execute_sp_executesql(sql.to_owned(), arguments.iter().map(parameter).collect(), ()).await?,
     };
     Ok(first == StatementResult::Rows || client.advance_to_rows().await?)
-}
-
-pub(crate) struct Pool {
-    pub options: Options,
-    pub stop: Stop,
-    idle: Mutex<Vec<Connection>>,
-}
-
-impl Pool {
-    pub fn new(options: Options, stop: &Stop) -> Arc<Self> {
-        Arc::new(Self { options, stop: stop.clone(), idle: Mutex::default() })
-    }
-
-    /// Its requests are not called off, since a pipeline that is told to stop has its last commit to make.
-    pub fn get(self: &Arc<Self>) -> Result<Pooled> {
-        let idle = self.idle.lock().pop();
-        let mut connection = idle.map_or_else(|| Connection::open(&self.options, &self.stop), Ok)?;
-        connection.obey(&Stop::default());
-        Ok(Pooled { connection: Some(connection), pool: self.clone() })
-    }
-
-    pub fn clear(&self) {
-        self.idle.lock().clear();
-    }
-}
-
-pub(crate) struct Pooled {
-    connection: Option<Connection>,
-    pool: Arc<Pool>,
-}
-
-impl Deref for Pooled {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        self.connection.as_ref().expect("it is taken only when dropped")
-    }
-}
-
-impl DerefMut for Pooled {
-    fn deref_mut(&mut self) -> &mut Connection {
-        self.connection.as_mut().expect("it is taken only when dropped")
-    }
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
-        let Some(connection) = self.connection.take() else { return };
-        let is_as_new =
-            connection.is_usable() && !connection.reads_snapshots && !connection.client.has_active_transaction();
-        let mut idle = self.pool.idle.lock();
-        if connection.client.is_connection_dead() {
-            // The others went the same way.
-            idle.clear();
-        } else if is_as_new && idle.len() < MOST_IDLE {
-            idle.push(connection);
-        }
-    }
 }

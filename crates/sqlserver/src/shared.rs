@@ -9,10 +9,11 @@ use wildmatch::WildMatch;
 
 use crate::catalog::{self, Catalog, Instances, Table};
 use crate::clock::Clock;
-use crate::connection::{Connection, Pool};
+use crate::connection::Connection;
 use crate::describe::Describer;
 use crate::facts::Facts;
 use crate::instances::{Keeper, Step, drop_instance};
+use crate::pool::Pool;
 use crate::recall::Recall;
 use crate::{Capture, Settings, history, retention};
 
@@ -53,6 +54,12 @@ impl Shared {
             modes: Mutex::default(),
             cdc_retention: Mutex::default(),
         }
+    }
+
+    pub fn with_facts<T>(&self, work: impl FnOnce(&mut Connection, &Facts) -> Result<T>) -> Result<T> {
+        let mut connection = self.pool.get()?;
+        let facts = Facts::read(&mut connection)?;
+        work(&mut connection, &facts)
     }
 
     fn describer<'a>(&'a self, facts: &'a Facts) -> Describer<'a> {
@@ -139,9 +146,7 @@ impl Shared {
 
     pub fn modes(&self) -> Result<Modes> {
         if self.modes.lock().is_none() {
-            let mut connection = self.pool.get()?;
-            let facts = Facts::read(&mut connection)?;
-            self.describe(&mut connection, &facts, &self.selection)?;
+            self.with_facts(|connection, facts| self.describe(connection, facts, &self.selection))?;
         }
         Ok(self.modes.lock().unwrap_or_default())
     }

@@ -4,22 +4,25 @@
 //! published may be missing from the stream, and one that has logged its commit may not be visible
 //! yet. Both still hold their locks, so waiting for the table's current writers puts both in the
 //! snapshot. Every other transaction is either in the snapshot by its id, or in the stream.
-//! A standby shows neither locks nor ids; [`standby_snapshot`] has the argument for it.
+//! A standby shows neither locks nor ids; [`standby`] has the argument for it.
+
+mod standby;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow_array::ArrayRef;
 use parking_lot::Mutex;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use wakeline_core::{
-    Chunk, Column, Error, Fault, Part, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, Visibility,
+    Chunk, Column, Error, Fault, Part, Result, RowSink, RowsBuilder, SourceTable, Stop, TableCopy, Visibility, Wait,
 };
 
+pub(crate) use self::standby::EarlyWriters;
 use crate::catalog::{Leaf, Native};
 use crate::log::{current_position, flush};
-use crate::session::{Pool, Pooled, Session};
-use crate::standby_snapshot;
+use crate::pool::{Pool, Pooled};
+use crate::session::Session;
 use crate::values::{Declared, Decoder, literal};
 use crate::wire::{Malformed, Reader, WireError};
 
@@ -45,7 +48,7 @@ impl Snapshot {
     pub fn take(pool: &Arc<Pool>, table: &SourceTable, cancel: &Stop) -> Result<Self> {
         let mut holder = pool.get()?;
         let (name, visibility) = if holder.is_standby() {
-            standby_snapshot::export(pool, &mut holder, table, cancel)?
+            standby::export(pool, &mut holder, table, cancel)?
         } else {
             Self::export(&mut holder, table, cancel)?
         };
@@ -113,13 +116,12 @@ fn wait_for_writers(session: &mut Session, table: &SourceTable, cancel: &Stop) -
         "SELECT transactionid FROM pg_locks WHERE mode = 'ExclusiveLock' AND transactionid::text = ANY ({})",
         escape_literal(&writers)
     );
-    let start = Instant::now();
-    let mut told = false;
+    let mut wait = Wait::begin();
     while let Some(writer) = session.query(&still_open)?.pop() {
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for transaction {} to end", table.name, writer.get::<u32>(0)?);
         }
-        cancel.sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)))?;
+        wait.pause(cancel, Duration::from_millis(5), Duration::from_secs(1))?;
     }
     Ok(())
 }
@@ -187,21 +189,19 @@ impl TableCopy for Snapshot {
     }
 }
 
-/// The source's own account of a column that is asked for.
-fn described(table: &SourceTable, index: usize) -> Result<(&Column, Declared)> {
-    let column = table.described.schema.column(table.schema.columns[index].id);
-    let column = column.ok_or_else(|| Error::internal("a column that the source does not have"))?;
+fn declared(table: &SourceTable, index: usize) -> Result<(&Column, Declared)> {
+    let column = table.source_column(index)?;
     Ok((column, Declared::of(column)?))
 }
 
 pub(crate) fn read_keys(pool: &Arc<Pool>, table: &SourceTable, keys: &[ArrayRef], sink: RowSink) -> Result<(), Fault> {
     const KEYS_PER_QUERY: usize = 200;
     let native = Native::of(table)?;
-    let key = table.schema.key.iter().map(|&index| Ok((&table.schema.columns[index].kind, described(table, index)?)));
+    let key = table.schema.key.iter().map(|&index| Ok((&table.schema.columns[index].kind, declared(table, index)?)));
     let key = key.collect::<Result<Vec<_>>>()?;
     let condition = |row: usize| {
-        let equalities = key.iter().zip(keys).map(|((kind, (column, declared)), values)| {
-            let value = escape_literal(&literal(declared.wire, kind, values, row));
+        let equalities = key.iter().zip(keys).map(|((kind, (column, Declared { wire, .. })), values)| {
+            let value = escape_literal(&literal(*wire, kind, values, row));
             format!("{} = {value}::{}", escape_identifier(&column.name), column.source_type)
         });
         format!("({})", equalities.collect::<Vec<_>>().join(" AND "))
@@ -234,7 +234,7 @@ pub(crate) fn copy_out(
         (0..table.schema.columns.len()).partition(|&index| table.schema.columns[index].retired);
     let (mut fields, mut expressions) = (Vec::new(), Vec::new());
     for index in live {
-        let (column, Declared { wire, .. }) = described(table, index)?;
+        let (column, Declared { wire, .. }) = declared(table, index)?;
         let (name, binary) = (escape_identifier(&column.name), wire.has_binary());
         fields.push((Decoder::new(&table.schema, index, wire, Some(&column.kind), session.unchecked_text), binary));
         // `format` calls the type's output function, as the stream does; a cast to text alters some values.

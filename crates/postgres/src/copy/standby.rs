@@ -12,12 +12,13 @@
 //! A temporary slot's snapshot would be exact as well, but each table would then take a slot and wait
 //! for the primary to log its running transactions, which an idle primary never does.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use wakeline_core::{Result, SourceTable, Stop, Visibility};
+use wakeline_core::{Result, SourceTable, Stop, Visibility, Wait};
 
 use crate::log;
-use crate::session::{Pool, Session};
+use crate::pool::Pool;
+use crate::session::Session;
 use crate::wire::{Malformed, Row};
 
 /// Every transaction that began before the publications came to be as they are has an id below `next`.
@@ -56,7 +57,7 @@ impl Open {
 }
 
 /// Leaves `holder` in the transaction that keeps the snapshot, and returns the snapshot's name.
-pub(crate) fn export(
+pub(super) fn export(
     pool: &Pool,
     holder: &mut Session,
     table: &SourceTable,
@@ -65,7 +66,7 @@ pub(crate) fn export(
     wait_for_early_writers(pool, holder, table, cancel)?;
     let settled = log::end(holder)?;
     let mut open = Open::read(&holder.query_row(&Open::default().look_again())?)?;
-    let (start, mut told) = (Instant::now(), false);
+    let mut wait = Wait::begin();
     loop {
         let look = open.look_again();
         let rows =
@@ -77,7 +78,7 @@ pub(crate) fn export(
             return Ok((name, Visibility { settled, next: open.next, open: open.ids }));
         }
         holder.query("ROLLBACK")?;
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for a moment in which the standby replays no commit", table.name);
         }
         cancel.sleep(Duration::from_millis(2))?;
@@ -100,15 +101,15 @@ fn wait_for_early_writers(pool: &Pool, session: &mut Session, table: &SourceTabl
         known.take_if(|known| known.publications != now.publications);
         known.get_or_insert(now).next
     };
-    let (start, mut told) = (Instant::now(), false);
+    let mut wait = Wait::begin();
     loop {
         let oldest: u64 = session.query_row("SELECT pg_snapshot_xmin(pg_current_snapshot())")?.get(0)?;
         if oldest >= next {
             return Ok(());
         }
-        if start.elapsed() > Duration::from_secs(5) && !std::mem::replace(&mut told, true) {
+        if wait.has_just_outlasted(Duration::from_secs(5)) {
             tracing::info!("{}: the copy waits for transaction {} to end on the primary", table.name, oldest as u32);
         }
-        cancel.sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_secs(1)))?;
+        wait.pause(cancel, Duration::from_millis(5), Duration::from_secs(1))?;
     }
 }
