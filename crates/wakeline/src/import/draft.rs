@@ -13,7 +13,7 @@ use super::notes::Notes;
 use super::refusal;
 use super::section::{Section, Written};
 use crate::settings::Settings;
-use crate::wizard::free_name;
+use crate::settings::spelling::free_name;
 
 #[derive(Clone, Serialize)]
 pub struct Variable {

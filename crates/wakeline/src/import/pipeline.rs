@@ -9,7 +9,7 @@ use super::draft::{Draft, Kind};
 use super::fields::Fields;
 use super::refusal;
 use super::section::Section;
-use crate::wizard::{is_literal, nearest_pattern, odd_names};
+use crate::settings::spelling::{is_literal, nearest_pattern, odd_names};
 
 pub(super) const CHANGES_ONLY: &str = "with `snapshot = \"never\"`, no row from before Wakeline's first start is \
                                        copied. Remove that line to have them all";

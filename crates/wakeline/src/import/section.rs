@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, Item, Table};
 
-use crate::wizard::unexpanded;
+use crate::settings::spelling::unexpanded;
 
 /// A string as the settings file has it.
 #[derive(Clone)]

@@ -14,6 +14,7 @@ mod pipeline;
 mod reference;
 mod samples;
 mod schema;
+pub mod spelling;
 #[cfg(test)]
 mod tests;
 mod values;

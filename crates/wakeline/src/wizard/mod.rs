@@ -17,9 +17,10 @@ use wakeline_core::{Error, Result, Selection, Stop};
 use wakeline_engine::Plan;
 use wakeline_meter::{ColumnView, Rates};
 
+pub use self::sections::lake;
 use self::sections::{Addition, Secrets};
-pub use self::sections::{is_literal, lake, nearest_pattern, odd_names, unexpanded};
 use crate::commands::setup::script;
+use crate::settings::spelling::odd_names;
 use crate::settings::{Settings, read_text};
 use crate::wiring;
 
@@ -27,12 +28,6 @@ use crate::wiring;
 pub struct SettingsFile {
     path: PathBuf,
     writing: Mutex<()>,
-}
-
-/// A name like `wanted` that is not taken.
-pub fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut names = std::iter::once(wanted.to_owned()).chain((2..).map(|number| format!("{wanted}_{number}")));
-    names.find(|name| !is_taken(name)).unwrap_or_default()
 }
 
 impl SettingsFile {
@@ -55,7 +50,7 @@ impl SettingsFile {
 
     fn with_all_checks(&self, draft: &Draft) -> Result<(Settings, String)> {
         let (settings, pipeline) = self.with(draft)?;
-        let chosen = draft.pipeline.tables.as_deref().map(sections::odd_names);
+        let chosen = draft.pipeline.tables.as_deref().map(odd_names);
         let regex = settings.pipelines.get(&pipeline).and_then(|own| own.table_regex.as_ref());
         if chosen.is_some_and(|own| own.is_none()) && regex.is_some() {
             let remedy = "Move it into the pipelines that need it, or write this pipeline in the file.";

@@ -4,7 +4,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 use wakeline_core::{Error, Result};
 use wakeline_meter::Rates;
 
-use super::sections::unexpanded;
+use crate::settings::spelling::unexpanded;
 
 pub(super) fn rewrite(text: &str, rates: &Rates) -> Result<String> {
     // The text has been read as settings, and the error would quote a line of it.

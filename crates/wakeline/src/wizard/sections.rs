@@ -7,7 +7,7 @@ use wakeline_console::{DestinationDraft, Draft, PipelineDraft, SourceDraft};
 use wakeline_core::{Error, Result};
 
 use super::files::SECRETS;
-use super::free_name;
+use crate::settings::spelling::{free_name, is_literal, nearest_pattern, odd_names, unexpanded};
 use crate::settings::{Settings, find};
 
 pub(super) const HEADING: &str = "# Wakeline's settings; docs/reference.md lists every key.\n\
@@ -36,11 +36,6 @@ pub fn lake(name: &str, warehouse: &str) -> DestinationDraft {
     DestinationDraft { name: name.into(), keys: keys.into() }
 }
 
-/// What the settings must have for it to be read as this text.
-pub fn unexpanded(text: &str) -> String {
-    text.replace("${", "$${")
-}
-
 fn quoted(text: &str) -> String {
     Value::from(unexpanded(text)).to_string()
 }
@@ -59,23 +54,6 @@ fn is_harmless(url: &str) -> bool {
     let (user, place) = rest.split_once('@').unwrap_or(("", rest));
     let is_mode = query.is_empty() || query.strip_prefix("sslmode=").is_some_and(|mode| is_word(mode, "-"));
     is_word(user, "_-.%") && is_word(place, "_-.%:/[],") && is_mode
-}
-
-/// Whether, as a pattern, the name would mean that table alone.
-pub fn is_literal(table: &str) -> bool {
-    !table.contains(['*', '?']) && table.matches('.').count() == 1
-}
-
-/// A regular expression for those that no pattern can name.
-pub fn odd_names(tables: &[String]) -> Option<String> {
-    let odd: Vec<String> = tables.iter().filter(|table| !is_literal(table)).map(|table| regex::escape(table)).collect();
-    (!odd.is_empty()).then(|| odd.join("|"))
-}
-
-/// A pattern for it, in which `?` stands for each character that would mean more.
-pub fn nearest_pattern(table: &str) -> String {
-    let (schema, name) = table.split_once('.').unwrap_or(("*", table));
-    format!("{}.{}", schema.replace('*', "?"), name.replace(['*', '.'], "?"))
 }
 
 impl<'a> Addition<'a> {

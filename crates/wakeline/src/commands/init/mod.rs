@@ -13,10 +13,11 @@ use self::prompt::{ask, choose, items, secret};
 use super::check::{passes, print_finding};
 use super::{Verdict, run};
 use crate::cli::Scope;
+use crate::settings::spelling::free_name;
 use crate::settings::{SourceSettings, read_text};
 use crate::terminal::{self, print};
 use crate::wiring;
-use crate::wizard::{SettingsFile, free_name, lake};
+use crate::wizard::{SettingsFile, lake};
 
 pub fn init(scope: &Scope) -> Result<Verdict> {
     let file = SettingsFile::new(scope.file());

@@ -11,7 +11,7 @@ use crate::import::address::Engine;
 use crate::import::fields::{Fields, items};
 use crate::import::pipeline::Pipeline;
 use crate::import::refusal;
-use crate::wizard::is_literal;
+use crate::settings::spelling::is_literal;
 
 pub(super) const NAMES: [&str; 2] = ["Included Table Names", "Included Comma Separated Source Table Names"];
 pub(super) const REGEX: [&str; 2] = ["Included Table Regex", "Included Source Table Pattern"];
