@@ -20,4 +20,4 @@ pub use export::to_csv;
 pub use rates::Rates;
 pub use reader::{Activity, Bookmark, Reader, Totals};
 pub use recorder::Recorder;
-pub use usage::{Amounts, Metered, MonthUsage, PipelineUsage, Usage, usage};
+pub use usage::{Amounts, Metered, MonthUsage, Usage, usage};

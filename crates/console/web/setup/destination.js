@@ -7,7 +7,7 @@ import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, radios } from "../ui/controls.js";
 import { EXISTING } from "./draft.js";
-import { connectionStep, existingChoices, NAME_RULE } from "./step.js";
+import { connectionStep, existingChoices, NAME_RULE, SECRET } from "./step.js";
 
 /** @type {Choice[]} */
 const KINDS = [
@@ -17,10 +17,9 @@ const KINDS = [
 
 /** @param {Draft} draft */
 function snowflakeFields({ destination, snowflake, secrets }) {
-  const secret = { type: "password", autocomplete: "new-password" };
   const byKey = [
     field("Private key", secrets, "private_key", { tag: "textarea", rows: 3, required: true, hint: "In PEM form." }),
-    field("Passphrase", secrets, "private_key_passphrase", { ...secret, hint: "If the key is encrypted." }),
+    field("Passphrase", secrets, "private_key_passphrase", { ...SECRET, hint: "If the key is encrypted." }),
   ];
   return [
     field("Account", snowflake, "account", { span: 3, required: true, placeholder: "ORGANIZATION-ACCOUNT" }),
@@ -29,7 +28,7 @@ function snowflakeFields({ destination, snowflake, secrets }) {
     field("Role", snowflake, "role", { span: 3, placeholder: "The user's own" }),
     field("User", snowflake, "user", { span: 3, required: true }),
     field("Log in with", destination, "login", { span: 3, options: { key: "A key pair", token: "An access token" } }),
-    destination.login === "key" ? byKey : field("Access token", secrets, "token", { ...secret, required: true }),
+    destination.login === "key" ? byKey : field("Access token", secrets, "token", { ...SECRET, required: true }),
     field("Private link URL", snowflake, "url", { placeholder: "None" }),
   ];
 }

@@ -7,7 +7,7 @@ import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, radios } from "../ui/controls.js";
 import { EXISTING } from "./draft.js";
-import { connectionStep, existingChoices, NAME_RULE } from "./step.js";
+import { connectionStep, existingChoices, NAME_RULE, SECRET } from "./step.js";
 
 /** @type {Choice[]} */
 const KINDS = [
@@ -50,17 +50,16 @@ const ORACLE = {
 function details(draft) {
   const { source } = draft;
   const usual = source.kind === "postgres" ? POSTGRES : source.kind === "oracle" ? ORACLE : SQL_SERVER;
-  const secret = { type: "password", autocomplete: "new-password" };
   const byUrl = [
     field("Connection URL", source, "url", { required: true, placeholder: usual.url, hint: usual.forms }),
-    field("Password", source, "password", { ...secret, hint: "If the URL does not have it." }),
+    field("Password", source, "password", { ...SECRET, hint: "If the URL does not have it." }),
   ];
   const byFields = [
     field("Host", source, "host", { span: 4, required: true, placeholder: "db.example.com" }),
     field("Port", source, "port", { span: 2, placeholder: usual.port, inputmode: "numeric", pattern: "\\d{1,5}" }),
     field(usual === ORACLE ? "Service" : "Database", source, "database", { required: true }),
     field("User", source, "user", { span: 3, required: true }),
-    field("Password", source, "password", { ...secret, span: 3 }),
+    field("Password", source, "password", { ...SECRET, span: 3 }),
     field("Encryption", source, "tls", { options: usual.tls }),
   ];
   const naming = { ...NAME_RULE, placeholder: draft.sourceName(), hint: "What the settings call it." };

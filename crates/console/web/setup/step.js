@@ -13,6 +13,7 @@ import { codeBlock, errorNotice, findingList, hasFailure } from "../ui/notices.j
 import { EXISTING } from "./draft.js";
 
 export const NAME_RULE = { pattern: "[A-Za-z0-9_\\-]+", title: "Letters, digits, _ and -" };
+export const SECRET = { type: "password", autocomplete: "new-password" };
 
 /** @typedef {{draft: Draft, next: () => void, back: () => void}} Wizard */
 

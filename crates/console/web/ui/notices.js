@@ -34,7 +34,7 @@ export function codeBlock(label, text) {
 }
 
 /** Sets `backticked` words as code, which one click selects. @param {string} text */
-export function prose(text) {
+function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => index % 2 ? h("code", {}, part) : part);
 }
 
