@@ -54,29 +54,27 @@ pub fn plan(settings: &Settings, name: &str, stop: &Stop) -> Result<Plan> {
     let pipeline = find("pipeline", name, &settings.pipelines)?;
     let options = pipeline_options(settings, pipeline)?;
     let target = find("destination", &pipeline.destination, &settings.destinations)?;
-    let scratch = scratch(settings, name, &place(settings, target)?);
+    let scratch = scratch(settings, name, &place(settings, pipeline)?);
     let namespace = namespace(name, pipeline, target, &options)?;
+    let (folder, state) = (settings.folder.clone(), scratch.clone());
     let destination: Arc<dyn Destination> = match target {
         DestinationSettings::Iceberg(options) => {
-            let (options, folder, state) = ((**options).clone(), settings.folder.clone(), scratch.clone());
-            Arc::new(Lake::iceberg(lake::Settings { options, namespace, folder, state })?)
+            Arc::new(Lake::iceberg(lake::Settings { options: (**options).clone(), namespace, folder, state })?)
         }
         DestinationSettings::Delta(options) => {
-            let (options, folder, state) = ((**options).clone(), settings.folder.clone(), scratch.clone());
-            Arc::new(Lake::delta(lake::Settings { options, namespace, folder, state })?)
+            Arc::new(Lake::delta(lake::Settings { options: (**options).clone(), namespace, folder, state })?)
         }
         DestinationSettings::Files(options) => {
-            let (options, folder, state) = ((**options).clone(), settings.folder.clone(), scratch.clone());
-            Arc::new(Files::new(lake::Settings { options, namespace, folder, state })?)
+            Arc::new(Files::new(lake::Settings { options: (**options).clone(), namespace, folder, state })?)
         }
         DestinationSettings::Snowflake(options) => {
-            let (options, pipeline, folder) = ((**options).clone(), name.into(), settings.folder.clone());
+            let (options, pipeline) = ((**options).clone(), name.into());
             Arc::new(Snowflake::new(snowflake::Settings { options, pipeline, namespace, folder })?)
         }
         DestinationSettings::Database(engine, section) => {
             let server = database_options(*engine, section)?;
             let has_own_types = std::mem::discriminant(&server) == std::mem::discriminant(&options);
-            let (options, pipeline, scratch) = ((**section).clone(), name.into(), scratch.clone());
+            let (options, pipeline, scratch) = ((**section).clone(), name.into(), state);
             let settings = sql::Settings { options, pipeline, namespace, has_own_types, scratch };
             match server {
                 Options::Postgres(server) => Arc::new(Database::new(PostgresDialect(server), settings)),
@@ -131,7 +129,7 @@ pub fn plan(settings: &Settings, name: &str, stop: &Stop) -> Result<Plan> {
 /// Changes whenever the pipeline's [`plan`] would. It is a plain hash of secrets: keep it in memory.
 pub fn fingerprint(settings: &Settings, name: &str) -> Result<u128> {
     let pipeline = find("pipeline", name, &settings.pipelines)?;
-    let place = place(settings, find("destination", &pipeline.destination, &settings.destinations)?)?;
+    let place = place(settings, pipeline)?;
     // PostgreSQL's may come from outside the settings.
     let password = match pipeline_options(settings, pipeline)? {
         Options::Postgres(options) => format!("{:?}", options.password()),
@@ -240,7 +238,7 @@ pub fn sqlserver_settings(
     options: sqlserver::Options,
 ) -> Result<sqlserver::Settings> {
     let source = find("source", &pipeline.source, &settings.sources)?;
-    let place = place(settings, find("destination", &pipeline.destination, &settings.destinations)?)?;
+    let place = place(settings, pipeline)?;
     refuse_postgres_keys(settings, pipeline)?;
     Ok(sqlserver::Settings {
         options,
@@ -268,15 +266,15 @@ pub fn names(
     options: &postgres::Options,
 ) -> Result<Names> {
     let source = find("source", &pipeline.source, &settings.sources)?;
-    let place = place(settings, find("destination", &pipeline.destination, &settings.destinations)?)?;
+    let place = place(settings, pipeline)?;
     let slot = pipeline.slot.clone().or(source.slot.clone());
     let publication = pipeline.publication.clone().or(source.publication.clone());
     Names::new(options, name, &place, slot, publication)
 }
 
-/// What tells a destination from others. The slot's name depends on it.
-pub fn place(settings: &Settings, destination: &DestinationSettings) -> Result<String> {
-    match destination {
+/// What tells the pipeline's destination from others. The slot's name depends on it.
+pub fn place(settings: &Settings, pipeline: &PipelineSettings) -> Result<String> {
+    match find("destination", &pipeline.destination, &settings.destinations)? {
         DestinationSettings::Iceberg(options) => options.place(&settings.folder),
         DestinationSettings::Delta(options) => options.place(&settings.folder),
         DestinationSettings::Files(options) => options.place(&settings.folder),

@@ -48,7 +48,8 @@ impl Claim {
         let options = wiring::pipeline_options(settings, pipeline)?;
         let follows_publication = pipeline.publication.is_some() || source.publication.is_some();
         let records = TableName::new(wakeline_sql::HOME, "tables");
-        if wiring::place(settings, target)? == options.place() && wiring::selection(pipeline).matches(&records) {
+        let place = wiring::place(settings, pipeline)?;
+        if place == options.place() && wiring::selection(pipeline).matches(&records) {
             let remedy = "Name the schemas to read in `tables`, and have them land in others with `namespace`.";
             return Err(Error::settings("it would read what it writes, as both ends are one database", remedy));
         }
@@ -65,7 +66,7 @@ impl Claim {
         Ok(Self {
             servers,
             slot,
-            place: wiring::place(settings, target)?,
+            place,
             namespace: wiring::namespace(name, pipeline, target, &options)?,
             selection: Some(wiring::selection(pipeline)).filter(|tables| tables.is_explicit() || !follows_publication),
         })

@@ -4,6 +4,7 @@ use wakeline_core::ErrorKind;
 use wakeline_fuzz::Fuzz;
 
 use super::Settings;
+use super::tests::ENDS;
 
 const SAMPLES: [&str; 3] = [
     "[runtime]\nmemory = '1.5GiB'\nlisten = 'localhost:8480'\n\
@@ -17,9 +18,6 @@ const SAMPLES: [&str; 3] = [
 
 #[test]
 fn a_settings_file() {
-    const ENDS: &str = "[sources.db]\nurl = 'postgres://app@localhost/shop'\n\
-                        [destinations.lake]\ntype = 'iceberg'\nwarehouse = 'lake'\n\
-                        [defaults]\nsource = 'db'\ndestination = 'lake'\n";
     let folder = tempfile::tempdir().unwrap();
     Fuzz::of(SAMPLES).text(|rest| {
         let settings = Settings::parse(&format!("{ENDS}{rest}"), &folder.path().join("w.toml"));

@@ -6,9 +6,9 @@ use wakeline_engine::{OnSchemaChange, Outputs, Plan, Snapshot};
 use super::*;
 use crate::wiring;
 
-const ENDS: &str = "[sources.db]\nurl = 'postgres://app@localhost/shop'\n\
-                    [destinations.lake]\ntype = 'iceberg'\nwarehouse = 'lake'\n\
-                    [defaults]\nsource = 'db'\ndestination = 'lake'\n";
+pub(super) const ENDS: &str = "[sources.db]\nurl = 'postgres://app@localhost/shop'\n\
+                               [destinations.lake]\ntype = 'iceberg'\nwarehouse = 'lake'\n\
+                               [defaults]\nsource = 'db'\ndestination = 'lake'\n";
 
 /// `rest` starts on line 9, inside `[defaults]`.
 fn read_in(folder: &Path, rest: &str) -> Result<Settings> {

@@ -77,14 +77,13 @@ fn set_up_source(settings: &Settings, source: &SourceSettings, arguments: &Setup
 }
 
 fn make_folder(folder: Option<std::path::PathBuf>, say: Say) -> Result<()> {
-    let warehouse = folder.ok_or_else(|| {
+    let folder = folder.ok_or_else(|| {
         Error::settings(
             "rights to a catalog or a bucket need an administrator's login",
             "Leave out --apply, and have an administrator do what is printed.",
         )
     })?;
-    std::fs::create_dir_all(&warehouse)
-        .map_err(|error| Error::io(format_args!("create {}", warehouse.display()), &error))?;
-    say(format!("{} is in place.", warehouse.display()));
+    std::fs::create_dir_all(&folder).map_err(|error| Error::io(format_args!("create {}", folder.display()), &error))?;
+    say(format!("{} is in place.", folder.display()));
     Ok(())
 }

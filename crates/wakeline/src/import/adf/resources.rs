@@ -23,8 +23,10 @@ pub(super) struct Resources {
     pub services: Vec<Resource>,
 }
 
-/// Stands for a value that only a deployment knows.
-fn unknown() -> Value {
+const NEITHER: &str = "it is neither a CDC resource nor a linked service";
+
+/// Stands for a value that only a deployment or a run knows.
+pub(super) fn unknown() -> Value {
     json!({"is_unknown": true})
 }
 
@@ -81,7 +83,7 @@ impl Resources {
             let is_template = document.value["resources"].is_array();
             let found = resources.gather(document, &document.value, is_template.then_some(&parameters), notes);
             if document.is_named && !found && !is_template && !document.value["parameters"].is_object() {
-                notes.leave(&document.name, "it is neither a CDC resource nor a linked service");
+                notes.leave(&document.name, NEITHER);
             }
         }
         resources
@@ -111,7 +113,7 @@ impl Resources {
             true
         } else {
             if document.is_named && parameters.is_some() && value["name"].is_string() && value["resources"].is_null() {
-                notes.leave(&resource().place, "it is neither a CDC resource nor a linked service");
+                notes.leave(&resource().place, NEITHER);
             }
             let inner = [value, &value["value"], &value["resources"]].into_iter().flat_map(items);
             inner.filter(|inner| self.gather(document, inner, parameters, notes)).count() > 0

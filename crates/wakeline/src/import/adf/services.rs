@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use wakeline_core::Result;
 
-use super::resources::Resource;
+use super::resources::{Resource, unknown};
 use crate::import::address::{Address, Engine};
 use crate::import::draft::Draft;
 use crate::import::fields::{Fields, member};
@@ -22,7 +22,7 @@ pub(super) struct Service {
     definition: Option<(String, Value)>,
 }
 
-/// Fills in each `@{linkedService().name}`. Text with any other expression becomes an object, like all that is not shown.
+/// Fills in each `@{linkedService().name}`. Text with any other expression becomes [`unknown`].
 fn resolve(value: &Value, parameter: &impl Fn(&str) -> Option<String>) -> Value {
     static EXPRESSION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"@\{linkedService\(\)\.(\w+)\}|^@linkedService\(\)\.(\w+)$").unwrap());
@@ -32,11 +32,7 @@ fn resolve(value: &Value, parameter: &impl Fn(&str) -> Option<String>) -> Value 
                 found.get(1).or(found.get(2)).and_then(|name| parameter(name.as_str())).unwrap_or(found[0].into())
             };
             let text = EXPRESSION.replace_all(text, fill);
-            if text.starts_with('@') || text.contains("@{") {
-                serde_json::json!({"is_unknown": true})
-            } else {
-                text.into()
-            }
+            if text.starts_with('@') || text.contains("@{") { unknown() } else { text.into() }
         }
         Value::Object(entries) => entries.iter().map(|(key, value)| (key.clone(), resolve(value, parameter))).collect(),
         other => other.clone(),
