@@ -106,16 +106,16 @@ impl<'a> Addition<'a> {
         self.secrets.push((file, secret.into()));
     }
 
+    fn url(&mut self, owner: &str, url: &str) {
+        if is_harmless(url) { self.key("url", Some(quoted(url))) } else { self.secret(owner, "url", url) }
+    }
+
     fn source(&mut self, SourceDraft { name, url, password }: &SourceDraft) -> Result<()> {
         let Some(url) = url.as_deref().map(str::trim) else {
             return find("source", name, &self.settings.sources).map(drop);
         };
         self.section("source", name, self.settings.sources.contains_key(name))?;
-        if is_harmless(url) {
-            self.key("url", Some(quoted(url)))
-        } else {
-            self.secret(name, "url", url)
-        }
+        self.url(name, url);
         password
             .iter()
             .filter(|password| !password.is_empty())
@@ -139,7 +139,9 @@ impl<'a> Addition<'a> {
             return Err(Error::settings("the private key is not PEM text", "Paste all of it, from -----BEGIN on."));
         }
         self.section("destination", name, self.settings.destinations.contains_key(name))?;
-        PLAIN_KEYS.into_iter().filter_map(given).for_each(|(key, value)| self.key(key, Some(quoted(value))));
+        for (key, value) in PLAIN_KEYS.into_iter().filter_map(given) {
+            if key == "url" { self.url(name, value) } else { self.key(key, Some(quoted(value))) }
+        }
         SECRET_KEYS.into_iter().filter_map(given).for_each(|(key, value)| self.secret(name, key, value));
         Ok(())
     }

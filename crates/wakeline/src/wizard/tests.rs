@@ -41,6 +41,17 @@ fn a_password_in_any_spelling_goes_to_a_private_file() {
 }
 
 #[test]
+fn a_password_in_a_destinations_url_goes_to_a_private_file() {
+    let (_folder, file) = file_with("");
+    let mut draft = draft("postgres://app@db/shop", json!({}));
+    let keys = json!({"type": "postgres", "url": "postgres://app:hunter2@dw/marts"});
+    draft.destination.as_mut().unwrap().keys = serde_json::from_value(keys).unwrap();
+    assert_eq!(file.secret_files(&draft).unwrap(), ["secrets/lake.url"]);
+    file.save(&draft).unwrap();
+    assert!(!text(&file).contains("hunter2") && Settings::read(&file.path).is_ok());
+}
+
+#[test]
 fn what_the_user_wrote_stays_as_it_was() {
     let before = "\u{feff}# mine\r\n[runtime]   # too\r\nmemory = '1GiB'";
     let (_folder, file) = file_with(before);
