@@ -12,7 +12,6 @@ pub(crate) fn damaged(samples: &[Vec<u8>], random: &mut Rng) -> Vec<u8> {
     loop {
         let other = &samples[random.usize(..samples.len())];
         change(&mut bytes, other, random);
-        bytes.truncate(LONGEST);
         if random.bool() {
             return bytes;
         }
@@ -20,7 +19,7 @@ pub(crate) fn damaged(samples: &[Vec<u8>], random: &mut Rng) -> Vec<u8> {
 }
 
 /// Near a power of two or ten, of either sign.
-fn extreme(random: &mut Rng) -> i128 {
+pub(crate) fn extreme(random: &mut Rng) -> i128 {
     let size = match random.u8(..4) {
         0 => 0,
         1 => 10_i128.pow(random.u32(..39)),
@@ -35,7 +34,7 @@ fn some_of(length: usize, random: &mut Rng) -> std::ops::Range<usize> {
     start..length.min(start + random.usize(1..=longest))
 }
 
-fn change(bytes: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
+pub(crate) fn change(bytes: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
     let piece = some_of(bytes.len(), random);
     let (start, end) = (piece.start, bytes.len());
     let over = |length: usize| start..end.min(start + length);
@@ -63,4 +62,5 @@ fn change(bytes: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
         _ => (if random.bool() { piece } else { over(0) }, other[some_of(other.len(), random)].into()),
     };
     bytes.splice(place, with);
+    bytes.truncate(LONGEST);
 }

@@ -3,11 +3,13 @@
 //! Each round has a seed of its own. `WAKELINE_SEED=n` replays one, and `WAKELINE_SEEDS=n` sets how many are run.
 
 mod damage;
+mod json;
 mod watchdog;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use crate::watchdog::Watchdog;
 
@@ -41,7 +43,23 @@ impl Fuzz {
     }
 
     /// `parse` returns whether it accepts the input, as it must each sample, and may assert more.
-    pub fn bytes(self, mut parse: impl FnMut(&[u8]) -> bool) {
+    pub fn bytes(self, parse: impl FnMut(&[u8]) -> bool) {
+        self.run(|random| damage::damaged(&self.samples, random), parse);
+    }
+
+    pub fn text(self, mut parse: impl FnMut(&str) -> bool) {
+        self.bytes(|bytes| parse(&String::from_utf8_lossy(bytes)));
+    }
+
+    /// For samples that are JSON. Their values and structure are damaged, and not their syntax.
+    pub fn json(self, mut parse: impl FnMut(Value) -> bool) {
+        let read = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).expect("JSON");
+        let samples = Vec::from_iter(self.samples.iter().map(|sample| read(sample)));
+        let spares = Vec::from_iter(samples.iter().flat_map(json::parts));
+        self.run(|random| json::damaged(&samples, &spares, random).to_string().into(), |bytes| parse(read(bytes)));
+    }
+
+    fn run(&self, damage: impl Fn(&mut Rng) -> Vec<u8>, mut parse: impl FnMut(&[u8]) -> bool) {
         for sample in &self.samples {
             assert!(parse(sample), "a sample is refused: {}", sample.escape_ascii());
         }
@@ -51,7 +69,7 @@ impl Fuzz {
         };
         let watchdog = Watchdog::start();
         let failure = |seed| {
-            let input = damage::damaged(&self.samples, &mut Rng::with_seed(seed));
+            let input = damage(&mut Rng::with_seed(seed));
             watchdog.feed(seed);
             let mut panics = false;
             let memory = allocation_counter::measure(|| {
@@ -67,10 +85,6 @@ impl Fuzz {
         let failures: Vec<_> = seeds.step_by(self.step).filter_map(failure).take(MOST_REPORTED).collect();
         assert!(failures.is_empty(), "{}", failures.join("\n"));
     }
-
-    pub fn text(self, mut parse: impl FnMut(&str) -> bool) {
-        self.bytes(|bytes| parse(&String::from_utf8_lossy(bytes)));
-    }
 }
 
 #[cfg(test)]
@@ -81,6 +95,13 @@ mod tests {
     #[should_panic(expected = "panics: ")]
     fn a_cut_inside_a_character_is_found() {
         Fuzz::of(["2026-01"]).text(|text| text.len() > 4 && text[..4].parse::<u16>().is_ok());
+    }
+
+    #[test]
+    #[should_panic(expected = "panics: ")]
+    fn a_trusted_list_deep_in_json_is_found() {
+        let sample = r#"{"tables": [{"key": ["id"]}]}"#;
+        Fuzz::of([sample]).json(|value| value["tables"][0]["key"].as_array().is_some_and(|key| key[0].is_string()));
     }
 
     #[test]
