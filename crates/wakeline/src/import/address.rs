@@ -1,6 +1,9 @@
 //! A database's URL, without its secrets and with only the options that Wakeline's own clients take.
 
+use std::sync::LazyLock;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use regex::Regex;
 use wakeline_core::Result;
 
 use super::draft::Draft;
@@ -52,8 +55,17 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into()
 }
 
+const SECRET_WORDS: [&str; 4] = ["password", "pwd", "token", "secret"];
+
 fn is_secret(key: &str) -> bool {
-    ["password", "pwd", "token", "secret"].iter().any(|word| key.to_lowercase().contains(word))
+    SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
+}
+
+/// After a wrong or missing separator, a secret option is the end of the part before it.
+fn hides_secret(part: &str) -> bool {
+    static OPTION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!(r"(?i)({})\s*=", SECRET_WORDS.join("|"))).unwrap());
+    OPTION.is_match(part)
 }
 
 impl Address {
@@ -108,7 +120,7 @@ impl Address {
             if server.to_lowercase().contains("password") {
                 return Err(refusal(format!("{place} has a password inside its descriptor")));
             }
-            let user = login.split_once(':').and_then(|(_, login)| login.split('/').next());
+            let user = login.split_once(':').and_then(|(_, login)| login.split(['/', ':']).next());
             let user = user.filter(|user| !user.is_empty()).map(String::from);
             let server = server.trim_start_matches("//").into();
             (Self { user, ..Self::at(Engine::Oracle, server) }, query(rest.get(end + 1..).unwrap_or_default()))
@@ -135,7 +147,16 @@ impl Address {
                 }
                 _ => address.offer(key, value, &format!("{place} > {key}"), notes),
             }
-            follows_secret |= is_secret(key) && !value.is_empty();
+            follows_secret |= is_secret(key) && !value.is_empty() || hides_secret(value);
+        }
+        if [&decoded(&address.server)]
+            .into_iter()
+            .chain(&address.database)
+            .chain(&address.user)
+            .any(|it| hides_secret(it))
+        {
+            let cause = format!("{place} has a secret inside its host, database or user");
+            return Err(refusal(cause).with_remedy("Check what separates its options."));
         }
         Ok(address)
     }
@@ -160,7 +181,7 @@ impl Address {
 
     /// Takes the option if Wakeline's client would, and otherwise lists it.
     pub fn offer(&mut self, key: &str, value: &str, place: &str, notes: &Notes) {
-        if is_secret(key) {
+        if is_secret(key) || hides_secret(value) {
             return notes.leave(place, "it is a secret. If it is still needed, add it to `url` as a ${VARIABLE}");
         }
         self.set(key, value);

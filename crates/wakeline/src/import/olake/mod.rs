@@ -2,6 +2,8 @@
 
 mod destination;
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod names;
 mod source;
 mod streams;

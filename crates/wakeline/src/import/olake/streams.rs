@@ -161,7 +161,7 @@ fn columns(
 }
 
 /// From `/{created_at, month}/{id, bucket[16]}`.
-fn partitions(choices: &mut Fields, columns: &[String]) -> Result<Vec<String>> {
+pub(super) fn partitions(choices: &mut Fields, columns: &[String]) -> Result<Vec<String>> {
     const KEY: &str = "partition_regex";
     static TERM: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{([^,{}]+),([^}]+)\}").unwrap());
     let Some(pattern) = choices.text(KEY)? else { return Ok(Vec::new()) };

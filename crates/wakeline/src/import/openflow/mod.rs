@@ -1,6 +1,8 @@
 //! Snowflake Openflow's connectors for PostgreSQL, SQL Server and Oracle.
 
 mod contexts;
+#[cfg(test)]
+mod fuzz;
 mod snowflake;
 mod table_regex;
 mod tables;

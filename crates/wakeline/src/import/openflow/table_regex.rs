@@ -29,6 +29,12 @@ pub(super) fn branches(regex: &str) -> Vec<&str> {
     regex.split(is_divide).collect()
 }
 
+/// Whether what follows a leading wildcard may be part of a database's name, as in `.*_eu\.dbo\.orders`.
+pub(super) fn may_end_in_database(branch: &str) -> bool {
+    let rest = branch.trim_start_matches('^').strip_prefix(".*");
+    rest.is_some_and(|rest| !rest.starts_with(r"\.") && rest.contains('.'))
+}
+
 /// The databases that a branch is for, and what it asks of `schema.table`.
 pub(super) fn without_database(branch: &str) -> Option<(Databases, String)> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {

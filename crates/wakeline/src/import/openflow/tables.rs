@@ -21,7 +21,7 @@ const EXCLUSIONS: &str = "Re-snapshot Table Exclusions";
 pub(super) type Pipelines = BTreeMap<Option<String>, Pipeline>;
 
 /// The parts of each name in a list such as `shop.orders, "my.schema"."a ""b"", c"`. `None` if a quote is left open.
-fn paths(list: &str) -> Option<Vec<Vec<String>>> {
+pub(super) fn paths(list: &str) -> Option<Vec<Vec<String>>> {
     fn split_outside_quotes<'a>(text: &'a str, marks: &'a [char]) -> impl Iterator<Item = &'a str> {
         let mut is_quoted = false;
         let is_mark = move |c: char| {
@@ -110,6 +110,10 @@ fn regex(from: &mut Fields, place: &Place, has_two_parts: bool, pipelines: &mut 
         Ok(_) => {
             let mut branches = Vec::new();
             for branch in table_regex::branches(&regex) {
+                if table_regex::may_end_in_database(branch) {
+                    let reason = format!("{branch} is matched against schema.table, without the database's name");
+                    from.note_difference(key, &reason);
+                }
                 match table_regex::without_database(branch) {
                     Some(split) => branches.push(split),
                     None => left.push(format!("{branch} does not start with a database's name")),

@@ -67,8 +67,7 @@ fn one_table() -> Value {
     into_sql(&[("orders", entity("dbo.orders", json!({})), json!([]))])
 }
 
-#[test]
-fn sql_targets_are_fed_as_existing_tables() {
+fn repository() -> [(&'static str, Value); 3] {
     let derived = json!({"name": "Upper", "type": "Derived", "expression": "concat(note, 'hunter2')"});
     let facts = entity("x", json!({"schemaName": "sales", "tableName": "Facts ${X}", "keys": ["Number"]}));
     let capture = into_sql(&[
@@ -84,11 +83,16 @@ fn sql_targets_are_fed_as_existing_tables() {
         "server": "dw.example", "database": "dw", "encrypt": "mandatory", "trustServerCertificate": false,
         "authenticationType": "SQL", "userName": "loader", "encryptedCredential": "hunter2",
     });
-    let files = [
+    [
         ("adfcdc/orders.json", capture),
         ("linkedService/Shop.json", shop()),
         ("linkedService/DW.json", service("DW", "AzureSqlMI", login)),
-    ];
+    ]
+}
+
+#[test]
+fn sql_targets_are_fed_as_existing_tables() {
+    let files = repository();
     let outcome = import(Tool::Adf, &files);
     let source = "url = 'sqlserver://adf@shop.example:1433/shop?Encrypt=True'\npassword = '${SHOP_PASSWORD}'";
     outcome.assert_section("sources.shop", source);
@@ -112,7 +116,6 @@ fn sql_targets_are_fed_as_existing_tables() {
     assert_eq!(outcome.landing("dbo", "orders", &["id", "total", "note"]), ["id", "total"]);
     assert_eq!(outcome.left(), ["Again", "Upper", "dbo.sums", "deletable", "later", "skipInitialLoad"]);
     assert_eq!(try_import(Tool::Adf, &files, &["adfcdc/orders.json"]).unwrap().settings, outcome.settings);
-    assert_survives_damage(Tool::Adf, &files);
 }
 
 #[test]
@@ -160,8 +163,7 @@ fn each_login_of_a_linked_service() {
     }
 }
 
-#[test]
-fn an_arm_export_gives_delta_tables_their_folders() {
+fn arm_export() -> [(&'static str, Value); 2] {
     let folder = |path: &str| {
         entity(&format!("lake/{path}"), json!({"container": "lake", "fileSystem": "lake", "folderPath": path}))
     };
@@ -189,8 +191,12 @@ fn an_arm_export_gives_delta_tables_their_folders() {
     let parameters = json!({"parameters": {
         "Lake_accountKey": {"value": "hunter2"}, "Shop_connectionString": {"value": "Server=s;Database=d;User ID=u"},
     }});
-    let files = [("ARMTemplateForFactory.json", template), ("ARMTemplateParametersForFactory.json", parameters)];
-    let outcome = import(Tool::Adf, &files);
+    [("ARMTemplateForFactory.json", template), ("ARMTemplateParametersForFactory.json", parameters)]
+}
+
+#[test]
+fn an_arm_export_gives_delta_tables_their_folders() {
+    let outcome = import(Tool::Adf, &arm_export());
     assert_eq!(outcome.text("sources.shop.url"), "sqlserver://u@s/d");
     outcome.assert_section(
         "destinations.lake",
@@ -203,11 +209,15 @@ fn an_arm_export_gives_delta_tables_their_folders() {
     outcome.assert_says("Wakeline names a folder after its table: lake/raw/dbo/Lines, with a hash");
 }
 
-#[test]
-fn delimited_text_becomes_csv() {
+fn into_csv(blob: Value) -> [(&'static str, Value); 2] {
     let options = json!({"format": "delimited", "columnDelimiter": ";", "columnNamesAsHeader": true, "quoteChar": "'"});
     let capture =
         capture(connection("Blob", "AzureBlobStorage", options), &[("t", entity("drop/dbo/t", json!({})), json!([]))]);
+    [("cdc.json", capture), ("b.json", service("Blob", "AzureBlobStorage", blob))]
+}
+
+#[test]
+fn delimited_text_becomes_csv() {
     let text =
         "DefaultEndpointsProtocol=https;AccountName=acct;AccountKey=hunter2==;EndpointSuffix=core.chinacloudapi.cn";
     let sas =
@@ -216,10 +226,7 @@ fn delimited_text_becomes_csv() {
         (json!({"connectionString": text}), "account_key = '${BLOB_ACCOUNT_KEY}'"),
         (sas, "sas_token = '${BLOB_SAS_TOKEN}'"),
     ] {
-        let outcome = import(
-            Tool::Adf,
-            &[("cdc.json", capture.clone()), ("b.json", service("Blob", "AzureBlobStorage", properties))],
-        );
+        let outcome = import(Tool::Adf, &into_csv(properties));
         let keys = "type = 'files'\nformat = 'csv'\ndelimiter = ';'\ncompression = 'none'
                     path = 'abfss://drop@acct.dfs.core.chinacloudapi.cn/'";
         outcome.assert_section("destinations.blob", &format!("{keys}\nstorage.{login}"));
@@ -238,4 +245,21 @@ fn what_wakeline_cannot_read_or_write_is_named() {
         assert!(message.contains(reason), "{message}");
     }
     assert!(refusal_of(Tool::Adf, &[("shop.json", shop())]).contains("there is no CDC resource"));
+}
+
+#[test]
+fn fuzz() {
+    let [by_key, by_signature] = [
+        json!({"connectionString": "DefaultEndpointsProtocol=https;AccountName=a;AccountKey=k;EndpointSuffix=b.example"}),
+        json!({"sasUri": {"type": "SecureString", "value": "https://a.blob.b.example/?sig=s"}}),
+    ]
+    .map(into_csv);
+    let login = json!({
+        "connectionString": {"type": "SecureString", "value": "Server=s;Database=@{linkedService().db};PWD=p"},
+        "servicePrincipalId": "app", "servicePrincipalKey": "k", "tenant": "t",
+    });
+    let mut shop = service("Shop", "SqlServer", login);
+    shop["properties"]["parameters"] = json!({"db": {"type": "String", "defaultValue": "eu"}});
+    let with_parameters = [("cdc.json", one_table()), ("shop.json", shop)];
+    fuzz::exports(Tool::Adf, &[&repository(), &arm_export(), &by_key, &by_signature, &with_parameters]);
 }

@@ -1,4 +1,5 @@
 mod adf;
+mod fuzz;
 mod olake;
 mod openflow;
 
@@ -28,7 +29,13 @@ struct Outcome {
     imported: Imported,
 }
 
+#[track_caller]
+fn assert_no_secret(text: &str) {
+    assert!(!text.to_lowercase().contains(SECRET), "a secret is in: {text}");
+}
+
 /// Imports the files at `named`, or their whole folder. They are saved as on Windows.
+/// Whatever they hold, the result must have no secret, and any settings must load.
 fn try_import(tool: Tool, files: &[(&str, Value)], named: &[&str]) -> Result<Outcome> {
     let folder = tempfile::tempdir().unwrap();
     for (name, value) in files {
@@ -38,13 +45,15 @@ fn try_import(tool: Tool, files: &[(&str, Value)], named: &[&str]) -> Result<Out
     }
     let paths = Vec::from_iter(if named.is_empty() { &[""] } else { named }.iter().map(|it| folder.path().join(it)));
     let file = folder.path().join("w.toml");
-    let imported = translate(tool, &paths, &file, None).inspect_err(|error| assert!(!error.cause.contains(SECRET)))?;
+    let imported = translate(tool, &paths, &file, None).inspect_err(|error| assert_no_secret(&error.to_string()))?;
     for (path, text) in &imported.files {
-        assert!(!text.contains(SECRET), "{text}");
+        assert_no_secret(text);
         std::fs::write(path, text).unwrap();
     }
+    imported.summary.iter().for_each(|line| assert_no_secret(line));
     let text = &imported.files[0].1;
-    let settings = Settings::parse(&Draft::with_samples(text, &imported.variables), &file)?.without_conflicts()?;
+    let settings = Settings::parse(&Draft::with_samples(text, &imported.variables), &file);
+    let settings = settings.and_then(Settings::without_conflicts).unwrap();
     let choices = |pipeline| Choices {
         database: wiring::pipeline_options(&settings, pipeline).unwrap().database().into(),
         selection: wiring::selection(pipeline),
@@ -123,37 +132,5 @@ impl Outcome {
 
     fn landing(&self, schema: &str, table: &str, columns: &[&str]) -> Vec<String> {
         self.choose(schema, table, columns).schema.columns.into_iter().map(|column| column.name).collect()
-    }
-}
-
-/// Every value of a sample, replaced in turn by one of each other type.
-fn mutations(value: &Value) -> Vec<Value> {
-    let mut all = vec![Value::Null, 7.into(), "${x}\n\"".into(), serde_json::json!([{}]), serde_json::json!({"a": []})];
-    let within: Vec<(String, &Value)> = match value {
-        Value::Object(entries) => entries.iter().map(|(key, inner)| (key.replace('/', "~1"), inner)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, inner)| (index.to_string(), inner)).collect(),
-        _ => Vec::new(),
-    };
-    for (key, inner) in within {
-        for mutation in mutations(inner) {
-            let mut whole = value.clone();
-            *whole.pointer_mut(&format!("/{key}")).unwrap() = mutation;
-            all.push(whole);
-        }
-    }
-    all
-}
-
-/// A damaged export is refused, or gives settings that load and hold no secret.
-fn assert_survives_damage(tool: Tool, files: &[(&str, Value)]) {
-    let mut random = fastrand::Rng::with_seed(1);
-    for (index, (_, value)) in files.iter().enumerate() {
-        for mutation in random.choose_multiple(mutations(value), 40) {
-            let mut files = files.to_vec();
-            files[index].1 = mutation;
-            if let Err(error) = try_import(tool, &files, &[]) {
-                assert!(error.remedy.as_ref().is_some_and(|it| it.ends_with("says what to export.")), "{error}");
-            }
-        }
     }
 }

@@ -44,8 +44,7 @@ fn import_streams(streams: Value) -> Outcome {
     import(Tool::Olake, &job(postgres(), iceberg(json!({})), streams))
 }
 
-#[test]
-fn a_job_is_carried_over_key_by_key() {
+fn job_with_many_keys() -> [(&'static str, Value); 3] {
     let source = json!({
         "max_threads": 6, "retry_count": 3, "ssl": {"mode": "verify-ca", "client_key": "hunter2"},
         "jdbc_url_params": {"connect_timeout": "20", "statement_cache": "1", "sslpassword": "hunter2"},
@@ -60,8 +59,13 @@ fn a_job_is_carried_over_key_by_key() {
     let mut streams = streams(&[("public.orders", choices, json!({})), ("sales.Leads", json!({}), json!({}))]);
     streams["streams"][0]["stream"]["type_schema"]["properties"]["_cdc_lsn"] = json!({"olake_column": true});
     streams["streams"].as_array_mut().unwrap().push(json!({"stream": {"name": "unselected", "namespace": "public"}}));
+    job(with(postgres(), source), iceberg(writer), streams)
+}
+
+#[test]
+fn a_job_is_carried_over_key_by_key() {
     let state = ("state.json", json!({"type": "GLOBAL", "streams": [{"stream": "orders"}]}));
-    let files = [&job(with(postgres(), source), iceberg(writer), streams)[..], &[state]].concat();
+    let files = [&job_with_many_keys()[..], &[state]].concat();
 
     let outcome = import(Tool::Olake, &files);
     outcome.assert_section(
@@ -86,7 +90,6 @@ fn a_job_is_carried_over_key_by_key() {
     for named in [&["streams.json"][..], &["source.json", "destination.json", "streams.json"]] {
         assert_eq!(try_import(Tool::Olake, &files, named).unwrap().settings, outcome.settings);
     }
-    assert_survives_damage(Tool::Olake, &files[..3]);
 }
 
 #[test]
@@ -253,4 +256,33 @@ fn the_kind_of_source_is_told_or_asked_for() {
     assert!(refusal_of(Tool::Olake, &files(json!({"host": null, "hosts": "m"}))).contains("is not PostgreSQL"));
     let two = [&files(json!({"port": 5432}))[..], &[("other.json", postgres())]].concat();
     assert!(refusal_of(Tool::Olake, &two).contains("Name the three files"));
+}
+
+#[test]
+fn fuzz() {
+    let config = json!({"logical_operator": "or", "conditions": [
+        {"column": "At", "operator": ">", "value": "2024-01-02T03:04:05Z"}, {"column": "id", "operator": "=", "value": 1},
+    ]});
+    let tables = streams(&[
+        ("app.a", json!({"filter": r#"id >= 1.5 and note = "x""#, "append_mode": true}), json!({})),
+        ("app.b*", json!({"filter_config": config}), json!({"sync_mode": "strict_cdc"})),
+    ]);
+    let source = |more: Value| with(json!({"host": "db", "username": "app", "password": "p"}), more);
+    let oracle = source(json!({"port": 1521, "service_name": "ORCL", "ssl": {"mode": "require"}}));
+    let sql_server = source(json!({"port": 1433, "database": "shop", "jdbc_url_params": {"app name": "a"}}));
+    let rest = json!({
+        "catalog_type": "rest", "rest_catalog_url": "https://c.example/api", "credential": "me:s", "token": "t",
+        "oauth2_uri": "https://o.example/token", "scope": "S",
+    });
+    let jdbc = json!({
+        "catalog_type": "jdbc", "jdbc_url": "jdbc:postgresql://c:5432/ice?user=u&password=p&sslmode=require",
+        "s3_endpoint": "minio:9000", "s3_use_ssl": false,
+    });
+    let parquet = json!({"s3_bucket": "drop", "s3_path": "/raw/", "s3_secret_key": "k", "max_file_size_mb": 0.5});
+    let parquet = json!({"type": "PARQUET", "writer": parquet});
+    let by_sid = source(json!({"sid": "XE"}));
+    let ends = [(oracle, iceberg(rest)), (sql_server, iceberg(jdbc)), (postgres(), parquet.clone()), (by_sid, parquet)];
+    let jobs = ends.map(|(source, destination)| job(source, destination, tables.clone()));
+    let with_many_keys = job_with_many_keys();
+    fuzz::exports(Tool::Olake, &Vec::from_iter(jobs.iter().chain([&with_many_keys]).map(|files| &files[..])));
 }

@@ -59,9 +59,8 @@ fn sql_server(url: &str, ingestion: Value) -> [(&'static str, Value); 1] {
     [("flow.json", flow(contexts("SQLServer", url, ingestion)))]
 }
 
-#[test]
-fn a_postgres_connector_is_carried_over_key_by_key() {
-    let files = postgres(json!({
+fn connector_with_many_keys() -> [(&'static str, Value); 1] {
+    postgres(json!({
         "PostgreSQL Connection URL": "jdbc:postgresql://db:5432/shop?ssl=true&sslfactory=x.Y&password=hunter2&a=hunter2",
         "PostgreSQL JDBC Driver": "/assets/postgresql.jar", "Publication Name": "of_pub", "Replication Slot Name": "of_slot",
         "Included Table Names": "public.orders,\r\n  sales.Leads, ", "Included Table Regex": r"public\.auto_.*",
@@ -70,8 +69,12 @@ fn a_postgres_connector_is_carried_over_key_by_key() {
         "Object Identifier Resolution": "CASE_INSENSITIVE", "Oversized Value Strategy": "Set Null",
         "Destination Schema Pattern": "raw_${source.database.name}_${source.schema.name}",
         "Destination Database": "Raw \"EU\"", "Snowflake Private Key Password": "hunter2", "Some Later Key": "hunter2",
-    }));
-    let outcome = import(Tool::Openflow, &files);
+    }))
+}
+
+#[test]
+fn a_postgres_connector_is_carried_over_key_by_key() {
+    let outcome = import(Tool::Openflow, &connector_with_many_keys());
     outcome.assert_section(
         "sources.postgresql",
         "url = 'postgres://open%20flow@db:5432/shop?sslmode=verify-full'
@@ -106,7 +109,6 @@ fn a_postgres_connector_is_carried_over_key_by_key() {
     let left =
         ["PostgreSQL JDBC Driver", "Replication Slot Name", "Some Later Key", "flowContents", "option 4", "sslfactory"];
     assert_eq!(outcome.left(), left);
-    assert_survives_damage(Tool::Openflow, &files);
 }
 
 #[test]
@@ -165,22 +167,23 @@ fn two_runtimes_with_the_same_names_stay_apart_and_a_clash_is_listed() {
     outcome.assert_says("d.json > MySQL Ingestion Parameters: left out, since it has no Connection URL for");
 }
 
+fn several_databases() -> [(&'static str, Value); 1] {
+    let url = "jdbc:sqlserver://db\\one:1433;encrypt=false;integratedSecurity=true;password={hunter2;}}x}";
+    sql_server(
+        url,
+        json!({
+            "Included Table Names": "shop.dbo.orders, hr.dbo.people, hr.dbo.gone, \"a.b\".dbo.t",
+            "Included Table Regex": r"^shop\.dbo\.(x|y)_\d|(?:hr|crm)\.audit\..*|t[0-9]\.dbo\..*",
+            "Re-snapshot Table Exclusions": "hr.dbo.gone,crm.audit.big", "Starting CDC Position": "Latest",
+            "Table Key Configuration JSON": r#"[{"database": "a.b", "schema": "dbo", "table": "t", "logicalKey": ["k"]}]"#,
+            "Snowflake Object Identifier Resolution": "CASE_SENSITIVE", "SQLServer Query Interval": "10 sec",
+        }),
+    )
+}
+
 #[test]
 fn each_sql_server_database_gets_a_pipeline() {
-    let url = "jdbc:sqlserver://db\\one:1433;encrypt=false;integratedSecurity=true;password={hunter2;}}x}";
-    let outcome = import(
-        Tool::Openflow,
-        &sql_server(
-            url,
-            json!({
-                "Included Table Names": "shop.dbo.orders, hr.dbo.people, hr.dbo.gone, \"a.b\".dbo.t",
-                "Included Table Regex": r"^shop\.dbo\.(x|y)_\d|(?:hr|crm)\.audit\..*|t[0-9]\.dbo\..*",
-                "Re-snapshot Table Exclusions": "hr.dbo.gone,crm.audit.big", "Starting CDC Position": "Latest",
-                "Table Key Configuration JSON": r#"[{"database": "a.b", "schema": "dbo", "table": "t", "logicalKey": ["k"]}]"#,
-                "Snowflake Object Identifier Resolution": "CASE_SENSITIVE", "SQLServer Query Interval": "10 sec",
-            }),
-        ),
-    );
+    let outcome = import(Tool::Openflow, &several_databases());
     outcome.assert_section(
         "sources.sqlserver",
         r"url = 'sqlserver://open%20flow@db\one:1433/a.b?encrypt=false'
@@ -219,6 +222,7 @@ fn a_regex_for_any_database_applies_to_the_urls() {
 fn an_oracle_url_loses_its_password_in_each_form() {
     for (url, expected) in [
         ("jdbc:oracle:thin:@//db:1521/SALES", "db:1521/SALES"),
+        ("jdbc:oracle:thin:scott:hunter2@db:1521/SALES", "db:1521/SALES"),
         ("jdbc:oracle:thin@db:1521/SALES", "db:1521/SALES"),
         ("jdbc:oracle:thin:scott/\"a@?hunter2\"@db:1521:SALES", "db:1521:SALES"),
         ("jdbc:oracle:thin:scott/a?hunter2@tcps://db:2484/SALES?wallet_password=hunter2", "tcps://db:2484/SALES"),
@@ -229,6 +233,30 @@ fn an_oracle_url_loses_its_password_in_each_form() {
         assert_eq!(outcome.selects(&["SALES.APP.ORDERS"]).len(), 1);
         outcome.assert_says("XStream Out Server Name: Wakeline reads the log with LogMiner");
     }
+}
+
+#[test]
+fn a_password_that_has_run_into_another_part_of_the_url_goes_nowhere() {
+    let files = |kind, url| [("flow.json", flow(contexts(kind, url, json!({"Included Table Names": "app.t"}))))];
+    for (kind, url) in [
+        ("PostgreSQL", "jdbc:postgresql://db/shop;user=u;password=hunter2"),
+        ("PostgreSQL", "jdbc:postgresql://db/shop?user=u;password=hunter2"),
+        ("SQLServer", "jdbc:sqlserver://db;databaseName=shop PWD =hunter2"),
+    ] {
+        assert!(refusal_of(Tool::Openflow, &files(kind, url)).contains("has a secret inside"), "{url}");
+    }
+    let url = "jdbc:postgresql://db/shop?ApplicationName=a;password=hunter2";
+    let outcome = import(Tool::Openflow, &files("PostgreSQL", url));
+    assert_eq!(outcome.text("sources.postgresql.url"), "postgres://open%20flow@db/shop");
+    outcome.assert_says("ApplicationName: it is a secret");
+}
+
+#[test]
+fn a_wildcard_that_may_end_inside_the_databases_name_is_listed() {
+    let ingestion = json!({"Included Table Regex": r".*_eu\.dbo\.a|.*\.dbo\.b|.*"});
+    let outcome = import(Tool::Openflow, &sql_server("jdbc:sqlserver://db;databaseName=shop_eu", ingestion));
+    outcome.assert_says(r".*_eu\.dbo\.a is matched against schema.table, without the database's name");
+    assert_eq!(outcome.imported.report.differences.iter().filter(|it| it.reason.contains("is matched")).count(), 1);
 }
 
 #[test]
@@ -273,8 +301,7 @@ fn what_has_no_equivalent_is_listed_and_the_rest_goes_on() {
     assert_eq!(outcome.text("destinations.postgresql.case"), "preserve");
 }
 
-#[test]
-fn a_second_generation_connector_with_a_managed_token_and_no_copy() {
+fn second_generation() -> [(&'static str, Value); 1] {
     let text = |value: Value| json!({"valueType": "STRING_LITERAL", "value": value});
     let config = json!({"connectorDefinitionId": "OPENFLOW_POSTGRES_CDC", "configuration": [
         {"name": "Source", "properties": {
@@ -290,11 +317,25 @@ fn a_second_generation_connector_with_a_managed_token_and_no_copy() {
             "Ingestion Type": text("incremental".into()), "Replication Slot Name": text("theirs".into()),
         }},
     ]});
-    let outcome = import(Tool::Openflow, &[("config.json", config)]);
+    [("config.json", config)]
+}
+
+#[test]
+fn a_second_generation_connector_with_a_managed_token_and_no_copy() {
+    let outcome = import(Tool::Openflow, &second_generation());
     let name = "openflow_postgres_cdc";
     let keys = ["snapshot", "slot", "namespace"].map(|key| outcome.text(&format!("pipelines.{name}.{key}")));
     assert_eq!(keys, ["never", "theirs", "{schema}"]);
     let variables = ["PASSWORD", "SNOWFLAKE_ACCOUNT", "SNOWFLAKE_USER", "SNOWFLAKE_KEY"];
     assert_eq!(outcome.variables(), variables.map(|end| format!("OPENFLOW_POSTGRES_CDC_{end}")));
     assert_eq!(outcome.left(), ["Snowflake Authentication Strategy"]);
+}
+
+#[test]
+fn fuzz() {
+    let ingestion = json!({"Included Table Names": "SALES.APP.ORDERS", "Snowflake Role": "#{role}", "role": "R"});
+    let oracle = contexts("Oracle", "jdbc:oracle:thin:scott/p@db:1521/SALES?wallet_password=w", ingestion);
+    let from_the_api = Vec::from_iter(oracle.iter().map(|context| ("context.json", entity(context))));
+    let samples = [&connector_with_many_keys()[..], &several_databases(), &second_generation(), &from_the_api];
+    fuzz::exports(Tool::Openflow, &samples);
 }
