@@ -7,7 +7,7 @@ use wakeline_console::{DestinationDraft, Draft, PipelineDraft, SourceDraft};
 use wakeline_core::{Error, Result};
 
 use super::files::SECRETS;
-use super::free_name;
+use crate::settings::spelling::{free_name, is_literal, nearest_pattern, odd_names, unexpanded};
 use crate::settings::{Settings, find};
 
 pub(super) const HEADING: &str = "# Wakeline's settings; docs/reference.md lists every key.\n\
@@ -36,11 +36,6 @@ pub fn lake(name: &str, warehouse: &str) -> DestinationDraft {
     DestinationDraft { name: name.into(), keys: keys.into() }
 }
 
-/// What the settings must have for it to be read as this text.
-pub fn unexpanded(text: &str) -> String {
-    text.replace("${", "$${")
-}
-
 fn quoted(text: &str) -> String {
     Value::from(unexpanded(text)).to_string()
 }
@@ -59,23 +54,6 @@ fn is_harmless(url: &str) -> bool {
     let (user, place) = rest.split_once('@').unwrap_or(("", rest));
     let is_mode = query.is_empty() || query.strip_prefix("sslmode=").is_some_and(|mode| is_word(mode, "-"));
     is_word(user, "_-.%") && is_word(place, "_-.%:/[],") && is_mode
-}
-
-/// Whether, as a pattern, the name would mean that table alone.
-pub fn is_literal(table: &str) -> bool {
-    !table.contains(['*', '?']) && table.matches('.').count() == 1
-}
-
-/// A regular expression for those that no pattern can name.
-pub fn odd_names(tables: &[String]) -> Option<String> {
-    let odd: Vec<String> = tables.iter().filter(|table| !is_literal(table)).map(|table| regex::escape(table)).collect();
-    (!odd.is_empty()).then(|| odd.join("|"))
-}
-
-/// A pattern for it, in which `?` stands for each character that would mean more.
-pub fn nearest_pattern(table: &str) -> String {
-    let (schema, name) = table.split_once('.').unwrap_or(("*", table));
-    format!("{}.{}", schema.replace('*', "?"), name.replace(['*', '.'], "?"))
 }
 
 impl<'a> Addition<'a> {
@@ -128,16 +106,16 @@ impl<'a> Addition<'a> {
         self.secrets.push((file, secret.into()));
     }
 
+    fn url(&mut self, owner: &str, url: &str) {
+        if is_harmless(url) { self.key("url", Some(quoted(url))) } else { self.secret(owner, "url", url) }
+    }
+
     fn source(&mut self, SourceDraft { name, url, password }: &SourceDraft) -> Result<()> {
         let Some(url) = url.as_deref().map(str::trim) else {
             return find("source", name, &self.settings.sources).map(drop);
         };
         self.section("source", name, self.settings.sources.contains_key(name))?;
-        if is_harmless(url) {
-            self.key("url", Some(quoted(url)))
-        } else {
-            self.secret(name, "url", url)
-        }
+        self.url(name, url);
         password
             .iter()
             .filter(|password| !password.is_empty())
@@ -161,7 +139,9 @@ impl<'a> Addition<'a> {
             return Err(Error::settings("the private key is not PEM text", "Paste all of it, from -----BEGIN on."));
         }
         self.section("destination", name, self.settings.destinations.contains_key(name))?;
-        PLAIN_KEYS.into_iter().filter_map(given).for_each(|(key, value)| self.key(key, Some(quoted(value))));
+        for (key, value) in PLAIN_KEYS.into_iter().filter_map(given) {
+            if key == "url" { self.url(name, value) } else { self.key(key, Some(quoted(value))) }
+        }
         SECRET_KEYS.into_iter().filter_map(given).for_each(|(key, value)| self.secret(name, key, value));
         Ok(())
     }
