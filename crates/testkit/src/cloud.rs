@@ -15,12 +15,7 @@ fn port() -> u16 {
 }
 
 fn ask(action: &str, arguments: &Value) -> Result<Value, String> {
-    static CLIENT: OnceLock<reqwest::blocking::Client> = OnceLock::new();
-    let client = CLIENT
-        .get_or_init(|| reqwest::blocking::Client::builder().no_proxy().timeout(crate::PATIENCE).build().unwrap());
-    let request = client.post(format!("http://127.0.0.1:{}/{action}", port())).json(arguments);
-    let reply = request.send().map_err(|error| error.to_string())?;
-    if reply.status().is_success() { Ok(reply.json().unwrap()) } else { Err(reply.text().unwrap()) }
+    crate::web::post(&format!("http://127.0.0.1:{}/{action}", port()), arguments)
 }
 
 /// A bucket and a catalog of its own. `peers/cloud/lakes.py` explains the fields.

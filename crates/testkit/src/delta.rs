@@ -10,7 +10,8 @@ use wakeline_core::{Destination, TableName};
 use wakeline_lake::{Lake, Settings};
 
 use crate::cloud::Cloud;
-use crate::iceberg::section;
+use crate::contents::sort_rows;
+use crate::rig::section;
 use crate::{Contents, DestinationRig, Tables, peer};
 
 /// An empty lake of its own.
@@ -55,19 +56,6 @@ impl DeltaLake {
     }
 }
 
-/// A time of day lands as the source's text.
-pub(crate) fn as_text(cell: &mut Value) {
-    match cell {
-        Value::Array(cells) => cells.iter_mut().for_each(as_text),
-        Value::String(text) if text == "raw:24:00:00" => *text = "text:24:00:00".into(),
-        Value::String(text) if text.starts_with("time:") => {
-            let time = if text.contains('.') { text.trim_end_matches('0') } else { text.as_str() };
-            *text = time.replacen("time:", "text:", 1);
-        }
-        _ => {}
-    }
-}
-
 impl DestinationRig for DeltaLake {
     fn settings(&self) -> String {
         section(&self.keys)
@@ -85,8 +73,8 @@ impl DestinationRig for DeltaLake {
     }
 
     fn align(&self, expected: &mut Contents, found: &mut Contents) {
-        expected.rows.iter_mut().for_each(as_text);
-        [expected, found].into_iter().for_each(|contents| contents.rows.sort_by_key(Value::to_string));
+        expected.spell_times_as_text();
+        sort_rows([expected, found]);
     }
 
     fn read(&self, reader: &str, schema: &str) -> Tables {

@@ -11,8 +11,8 @@ use wakeline_core::{Destination, TableName};
 use wakeline_lake::{Files, Settings};
 
 use crate::cloud::Cloud;
-use crate::delta::as_text;
-use crate::iceberg::section;
+use crate::contents::sort_rows;
+use crate::rig::section;
 use crate::{Contents, DestinationRig, Tables, peer};
 
 /// An empty folder or bucket of its own.
@@ -88,8 +88,8 @@ impl DestinationRig for Feeds {
     }
 
     fn align(&self, expected: &mut Contents, found: &mut Contents) {
-        expected.rows.iter_mut().for_each(as_text);
-        [expected, found].into_iter().for_each(|contents| contents.rows.sort_by_key(Value::to_string));
+        expected.spell_times_as_text();
+        sort_rows([expected, found]);
     }
 
     fn read(&self, reader: &str, schema: &str) -> Tables {

@@ -11,6 +11,8 @@ use wakeline_core::{Destination, TableName};
 use wakeline_lake::Settings;
 
 use crate::cloud::Cloud;
+use crate::contents::join;
+use crate::rig::section;
 use crate::{Contents, Database, DestinationRig, Server, Tables, peer};
 
 /// An empty lake of its own. The constructors take settings to add to the usual ones, or to put in their place.
@@ -97,7 +99,7 @@ impl Lake {
             "type": "sql", "uri": format!("sqlite:///{folder}/catalog.db"), "warehouse": format!("file://{folder}"),
         });
         let catalog = self.cloud.as_ref().map_or(local, |cloud| cloud.catalog.clone());
-        peer::ask_spark::<Vec<Vec<Option<String>>>>(&json!({"catalog": catalog, "sql": sql})).map(crate::postgres::join)
+        peer::ask_spark::<Vec<Vec<Option<String>>>>(&json!({"catalog": catalog, "sql": sql})).map(join)
     }
 
     /// Runs `sql` in DuckDB with a table of `public` as `t`. Rows are joined by `;` and values by `,`.
@@ -107,7 +109,7 @@ impl Lake {
 
     pub fn query_table(&self, table: &TableName, sql: &str) -> String {
         let rows: Vec<Vec<Option<String>>> = self.ask_about(table, json!({"op": "iceberg_query", "sql": sql}));
-        crate::postgres::join(rows)
+        join(rows)
     }
 
     /// Has PyIceberg change a table of `public`; [`DestinationRig::edit`] and `peers/lake_meddler.py` list the actions.
@@ -150,10 +152,6 @@ impl Lake {
         self.cloud.as_ref().expect("the lake is not local")
     }
 
-    fn given_keys(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.keys.as_object().unwrap().iter().filter(|(_, value)| !value.is_null())
-    }
-
     #[track_caller]
     fn ask<T: DeserializeOwned>(&self, mut request: Value) -> T {
         if request["lake"].is_null() {
@@ -170,31 +168,15 @@ impl Lake {
     }
 }
 
-/// `null` leaves a key out.
-pub(crate) fn section(keys: &Value) -> String {
-    let given = keys.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
-    Vec::from_iter(given.map(|(key, value)| format!("{key} = {}", toml(value)))).join("\n")
-}
-
-fn toml(value: &Value) -> String {
-    match value {
-        Value::String(text) if !text.contains(['\'', '\n']) => format!("'{text}'"),
-        Value::Object(keys) => {
-            let keys: Vec<String> = keys.iter().map(|(key, value)| format!("\"{key}\" = {}", toml(value))).collect();
-            format!("{{ {} }}", keys.join(", "))
-        }
-        other => other.to_string(),
-    }
-}
-
 impl DestinationRig for Lake {
     fn settings(&self) -> String {
         section(&self.keys)
     }
 
     fn connector(&self, state: &Path) -> Arc<dyn Destination> {
-        let keys = self.given_keys().map(|(key, value)| (key.clone(), value.clone())).collect();
-        let options = serde_json::from_value(Value::Object(keys)).unwrap();
+        let mut keys = self.keys.clone();
+        keys.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        let options = serde_json::from_value(keys).unwrap();
         let settings = Settings { options, namespace: "{schema}".into(), folder: state.into(), state: state.into() };
         Arc::new(wakeline_lake::Lake::iceberg(settings).unwrap())
     }

@@ -5,6 +5,7 @@
 
 mod cloud;
 pub mod conformance;
+mod contents;
 mod delta;
 mod files;
 mod iceberg;
@@ -17,10 +18,10 @@ mod rig;
 mod snowflake;
 pub mod sqlserver;
 mod trial;
+mod waiting;
 mod web;
 
-use std::time::{Duration, Instant};
-
+pub use contents::{Contents, Tables};
 pub use delta::DeltaLake;
 pub use files::Feeds;
 pub use iceberg::{Lake, Object};
@@ -28,31 +29,11 @@ pub use peer::python;
 pub use postgres::{Database, Server};
 pub use program::{Outcome, Running};
 pub use replica::Replica;
-pub use rig::{Case, Contents, DestinationRig, SourceRig, Tables};
+pub use rig::{Case, DestinationRig, SourceRig};
 pub use snowflake::{Statement, Warehouse};
 pub use trial::Trial;
+pub use waiting::{eventually, meanwhile, wait_until};
 pub use web::{Webhook, http};
-
-/// Long enough for a busy machine; a passing test never waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// Polls until `attempt` succeeds, and panics with its last complaint if it never does.
-#[track_caller]
-pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            Ok(value) => return value,
-            Err(complaint) => assert!(start.elapsed() < PATIENCE, "waited in vain: {complaint}"),
-        }
-        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(10), Duration::from_millis(500)));
-    }
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    eventually(|| if holds() { Ok(()) } else { Err(what.to_owned()) });
-}
 
 pub fn required_variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run the tests with scripts/test"))

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use wakeline_core::{Selection, Source, Stop};
 use wakeline_oracle::{Options, Oracle, Settings, SetupScript};
 
+use crate::contents::join;
 use crate::{SourceRig, Tables, peer};
 
 pub const PASSWORD: &str = "System-pass-7";
@@ -96,7 +97,7 @@ impl Database {
     #[track_caller]
     fn sql_in(&self, schema: Option<&str>, script: &str) -> String {
         let rows: Vec<Vec<Option<String>>> = peer::ask(self.request("oracle_script", schema, "script", script.into()));
-        crate::postgres::join(rows)
+        join(rows)
     }
 
     /// Runs a script as `SYSTEM` with python-oracledb, and commits. Of its last result, rows are joined by `;` and

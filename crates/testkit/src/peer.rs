@@ -7,6 +7,8 @@ use std::sync::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
+
 /// Starting one takes seconds, so tests take turns with them. Each ends when its input closes.
 static IDLE: Mutex<Vec<Peer>> = Mutex::new(Vec::new());
 
@@ -17,13 +19,13 @@ struct Peer {
 
 /// Runs one of the programs in `peers/`.
 pub fn python(program: &str) -> Command {
-    python_of("WAKELINE_TEST_PYTHON", program)
+    interpreter("WAKELINE_TEST_PYTHON", &[&format!("{PEERS}/{program}")])
 }
 
-fn python_of(variable: &str, program: &str) -> Command {
+/// The Python that `variable` names.
+fn interpreter(variable: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(crate::required_variable(variable));
-    command.args(["-B", &format!("{}/peers/{program}", env!("CARGO_MANIFEST_DIR"))]);
-    command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command.arg("-B").args(arguments).env("PYTHONPATH", PEERS).env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 
@@ -33,11 +35,15 @@ impl Peer {
         Self { replies: BufReader::new(process.stdout.take().unwrap()), process }
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, String> {
-        writeln!(self.process.stdin.as_mut().unwrap(), "{request}").unwrap();
+    fn next_line(&mut self) -> String {
         let mut line = String::new();
         self.replies.read_line(&mut line).unwrap();
-        let mut reply: Value = serde_json::from_str(&line).expect("the reader replies");
+        line
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, request: &Value) -> Result<T, String> {
+        writeln!(self.process.stdin.as_mut().unwrap(), "{request}").unwrap();
+        let mut reply: Value = serde_json::from_str(&self.next_line()).expect("the reader replies");
         match reply["error"].as_str() {
             Some(error) => Err(error.into()),
             None => Ok(serde_json::from_value(reply["ok"].take()).unwrap()),
@@ -57,22 +63,12 @@ pub(crate) fn ask<T: DeserializeOwned>(request: Value) -> T {
 /// All tests take turns with one.
 pub(crate) fn ask_spark<T: DeserializeOwned>(request: &Value) -> Result<T, String> {
     static SPARK: Mutex<Option<Peer>> = Mutex::new(None);
-    let start = || Peer::start(python_of("WAKELINE_TEST_SPARK_PYTHON", "spark_sql.py"));
+    let start = || Peer::start(interpreter("WAKELINE_TEST_SPARK_PYTHON", &["-m", "spark_sql"]));
     SPARK.lock().unwrap().get_or_insert_with(start).ask(request)
 }
 
 /// Starts a module of `peers` with the Python that `variable` names. It prints its ports, and ends when its input closes.
-pub fn serve<Ports: DeserializeOwned>(variable: &str, module_and_arguments: &[&str]) -> (Ports, Child) {
-    let mut process = Command::new(crate::required_variable(variable))
-        .args(["-B", "-m"])
-        .args(module_and_arguments)
-        .env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/peers"))
-        .env("AWS_EC2_METADATA_DISABLED", "true")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .expect("Python starts");
-    let mut line = String::new();
-    BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-    (serde_json::from_str(&line).expect("the server starts"), process)
+pub(crate) fn serve<Ports: DeserializeOwned>(variable: &str, module_and_arguments: &[&str]) -> (Ports, Child) {
+    let mut peer = Peer::start(interpreter(variable, &[&["-m"], module_and_arguments].concat()));
+    (serde_json::from_str(&peer.next_line()).expect("the server starts"), peer.process)
 }

@@ -1,7 +1,9 @@
+//! Real PostgreSQL servers, and a database in one as the source, read by psycopg.
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -10,6 +12,7 @@ use serde_json::json;
 use wakeline_core::{Source, Stop};
 use wakeline_postgres::{Connection, Names, Options, Postgres, Throwaway};
 
+use crate::contents::join;
 use crate::{SourceRig, Tables, peer};
 
 /// A standby needs limits at least as high as its primary's.
@@ -44,7 +47,7 @@ impl Server {
         Self::start(&versions()[0], "")
     }
 
-    fn start(programs: &std::path::Path, settings: &str) -> Self {
+    fn start(programs: &Path, settings: &str) -> Self {
         Self(Arc::new(Throwaway::start(programs, &format!("{SETTINGS}{settings}")).unwrap()))
     }
 
@@ -77,11 +80,6 @@ impl Deref for Server {
 pub struct Database {
     pub server: Server,
     pub name: String,
-}
-
-pub(crate) fn join(rows: impl IntoIterator<Item = Vec<Option<String>>>) -> String {
-    let row = |cells: Vec<Option<String>>| cells.into_iter().map(|c| c.unwrap_or("NULL".into())).collect::<Vec<_>>();
-    rows.into_iter().map(|cells| row(cells).join(",")).collect::<Vec<_>>().join(";")
 }
 
 impl Database {

@@ -9,6 +9,7 @@ use wakeline_core::{Destination, TableName};
 use wakeline_postgres::{Options, PostgresDialect};
 use wakeline_sql::Settings;
 
+use crate::contents::sort_rows;
 use crate::{Contents, Database, DestinationRig, Server, Tables, peer};
 
 pub struct Replica {
@@ -31,16 +32,6 @@ impl Replica {
     }
 }
 
-/// A column that is added in place comes last.
-pub(crate) fn reorder(expected: &Contents, found: &mut Contents) {
-    let places = expected.columns.iter().map(|name| found.columns.iter().position(|other| other == name));
-    let Some(places) = places.collect::<Option<Vec<_>>>().filter(|all| all.len() == found.columns.len()) else {
-        return;
-    };
-    found.rows.iter_mut().for_each(|row| *row = places.iter().map(|&place| row[place].clone()).collect());
-    found.columns.clone_from(&expected.columns);
-}
-
 impl DestinationRig for Replica {
     fn settings(&self) -> String {
         format!("type = 'postgres'\nurl = '{}'\n{}", self.database.url(), self.more_settings)
@@ -59,8 +50,8 @@ impl DestinationRig for Replica {
     }
 
     fn align(&self, expected: &mut Contents, found: &mut Contents) {
-        reorder(expected, found);
-        [expected, found].into_iter().for_each(|contents| contents.rows.sort_by_cached_key(Value::to_string));
+        found.order_columns_as(expected);
+        sort_rows([expected, found]);
     }
 
     fn read(&self, _: &str, schema: &str) -> Tables {
@@ -90,12 +81,8 @@ impl DestinationRig for Replica {
             format!("SELECT number, has_shadow FROM versions.log WHERE name = '{schema}.{table}' ORDER BY number");
         for entry in connection.execute(&log).unwrap() {
             let [Some(number), Some(has_shadow)] = &entry.0[..] else { panic!("{entry:?}") };
-            let value = connection
-                .execute(&format!("SELECT {aggregate} FROM versions.v{number}"))
-                .unwrap()
-                .remove(0)
-                .0
-                .remove(0);
+            let rows = connection.execute(&format!("SELECT {aggregate} FROM versions.v{number}")).unwrap();
+            let value = rows[0].0[0].clone();
             // Work on a shadow is no new version, unless it shows.
             if has_shadow == "f" || versions.last() != Some(&value) {
                 versions.push(value);

@@ -4,21 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::Value;
 use wakeline_core::{Destination, Source, TableName};
 
-/// A table's source columns and sorted rows, in the notation of `peers/cells.py`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-pub struct Contents {
-    pub columns: Vec<String>,
-    pub rows: Vec<Value>,
-    /// From a reader whose cells alone do not tell them.
-    #[serde(default)]
-    pub types: Vec<String>,
-}
-
-pub type Tables = BTreeMap<String, Contents>;
+use crate::{Contents, Tables};
 
 /// An empty database of its own.
 pub trait SourceRig: Sync {
@@ -100,6 +89,12 @@ pub trait DestinationRig: Sync {
 
     /// Faults in what is stored that reading the rows would not show.
     fn audit(&self) -> Vec<String>;
+}
+
+/// A destination's keys as lines of TOML. `null` leaves one out.
+pub(crate) fn section(keys: &Value) -> String {
+    let given = keys.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
+    Vec::from_iter(given.map(|(key, value)| format!("{key} = {}", toml::Value::try_from(value).unwrap()))).join("\n")
 }
 
 /// A script that breaks careless replicators. At each `-- sync` line, and at the end, both ends must be equal.

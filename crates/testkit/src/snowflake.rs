@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use wakeline_core::{Destination, TableName, canonical_json, plain_decimal};
 use wakeline_snowflake::{Settings, Snowflake};
 
-use crate::{Contents, DestinationRig, Tables};
+use crate::contents::{join, sort_rows};
+use crate::rig::section;
+use crate::{Contents, DestinationRig, Tables, web};
 
 #[derive(Deserialize)]
 struct Ports {
@@ -80,15 +82,7 @@ impl Warehouse {
 
     fn try_control(&self, action: &str, mut arguments: Value) -> Result<Value, String> {
         (arguments["database"], arguments["stock"]) = (self.name.clone().into(), self.is_stock.into());
-        static CLIENT: OnceLock<reqwest::blocking::Client> = OnceLock::new();
-        let client = CLIENT
-            .get_or_init(|| reqwest::blocking::Client::builder().no_proxy().timeout(crate::PATIENCE).build().unwrap());
-        let reply = client
-            .post(format!("{}/standin/{action}", self.url()))
-            .json(&arguments)
-            .send()
-            .map_err(|error| error.to_string())?;
-        if reply.status().is_success() { Ok(reply.json().unwrap()) } else { Err(reply.text().unwrap()) }
+        web::post(&format!("{}/standin/{action}", self.url()), &arguments)
     }
 
     /// `peers/snow/catalog.py` lists the settings.
@@ -99,7 +93,7 @@ impl Warehouse {
     /// Rows are joined by `;` and values by `,`.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        crate::postgres::join(self.control::<Vec<Vec<Option<String>>>>("query", json!({"sql": sql})))
+        join(self.control::<Vec<Vec<Option<String>>>>("query", json!({"sql": sql})))
     }
 
     /// What Wakeline has sent since this was last asked.
@@ -178,8 +172,7 @@ impl DestinationRig for Warehouse {
     }
 
     fn settings(&self) -> String {
-        let keys = self.keys.as_object().unwrap().iter().filter(|(_, value)| !value.is_null());
-        keys.map(|(key, value)| format!("{key} = {value}\n")).collect()
+        section(&self.keys)
     }
 
     fn connector(&self, state: &Path) -> Arc<dyn Destination> {
@@ -203,21 +196,17 @@ impl DestinationRig for Warehouse {
 
     /// Snowflake puts new columns last, and has types of its own for JSON, lists and whole numbers.
     fn align(&self, expected: &mut Contents, found: &mut Contents) {
-        let places: Option<Vec<usize>> =
-            expected.columns.iter().map(|name| found.columns.iter().position(|other| other == name)).collect();
-        let Some(places) = places.filter(|places| places.len() == found.columns.len()) else { return };
-        for row in &mut found.rows {
-            *row = places.iter().map(|&place| row[place].take()).collect();
+        if !found.order_columns_as(expected) {
+            return;
         }
-        found.columns.clone_from(&expected.columns);
-        for (column, place) in places.into_iter().enumerate() {
+        for (column, kind) in found.types.iter().enumerate() {
             let mut elements = expected.rows.iter().filter_map(|row| row[column].as_array()).flatten();
             let tag = elements.find_map(|cell| Some(cell.as_str()?.split_once(':')?.0.to_owned())).unwrap_or_default();
             for row in expected.rows.iter_mut().chain(&mut found.rows) {
-                row[column] = comparable(&row[column], &found.types[place], &tag);
+                row[column] = comparable(&row[column], kind, &tag);
             }
         }
-        [expected, found].into_iter().for_each(|contents| contents.rows.sort_by_cached_key(Value::to_string));
+        sort_rows([expected, found]);
     }
 
     fn select(&self, _: &str, table: &TableName, condition: &str) -> Contents {

@@ -6,15 +6,16 @@
 pub mod destination;
 pub mod source;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use wakeline_core::TableName;
 
-use crate::{Case, DestinationRig, Outcome, SourceRig, Tables, Trial};
+use crate::{Case, DestinationRig, Outcome, SourceRig, Tables, Trial, meanwhile};
 
-/// A needless copy would hide a fault in following the log.
+/// What the log says of a table that is copied again. A needless copy would hide a fault in following the log.
 pub const RECOPIED: &str = "copied again";
+/// The same of one that is mended in place.
 pub const MENDED: &str = "compared with the source";
 
 fn assert_fits(case: &Case, tables: &Tables) {
@@ -60,26 +61,14 @@ pub fn case_in_one_run(trial: &Trial<impl SourceRig, impl DestinationRig>, case:
 
 /// `work` may lengthen the rests between bursts, by some milliseconds.
 fn under_load(trial: &Trial<impl SourceRig, impl DestinationRig>, work: impl FnOnce(&AtomicU64)) {
-    struct EndLoad<'a>(&'a AtomicBool);
-    impl Drop for EndLoad<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::SeqCst);
-        }
-    }
-
     let (source, rest) = (&trial.source, trial.destination.rest());
     source.create_workload();
-    let (ended, respite) = (AtomicBool::new(false), AtomicU64::new(0));
-    std::thread::scope(|scope| {
-        let _end_load = EndLoad(&ended);
-        scope.spawn(|| {
-            for seed in (0..).take_while(|_| !ended.load(Ordering::SeqCst)) {
-                source.run_workload(seed);
-                std::thread::sleep(rest + Duration::from_millis(respite.load(Ordering::SeqCst)));
-            }
-        });
-        work(&respite);
-    });
+    let respite = AtomicU64::new(0);
+    let burst = |seed| {
+        source.run_workload(seed);
+        std::thread::sleep(rest + Duration::from_millis(respite.load(Ordering::SeqCst)));
+    };
+    meanwhile(burst, || work(&respite));
 }
 
 /// Under load, `verify` raises no false alarm and misses no true one, and a mended table stays right.

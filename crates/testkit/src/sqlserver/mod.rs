@@ -11,6 +11,7 @@ use wakeline_core::{Selection, Source, Stop};
 use wakeline_sqlserver::{Capture, Options, Platform, Settings, SetupScript, SqlServer};
 
 pub use self::target::Target;
+use crate::contents::join;
 use crate::{SourceRig, Tables, peer};
 
 pub const PASSWORD: &str = "Sa-pass-7 not shown";
@@ -65,7 +66,7 @@ impl Server {
     /// Runs a script as `sa` with python-tds. Of its last result, rows are joined by `;` and values by `,`.
     #[track_caller]
     pub fn sql(&self, database: &str, script: &str) -> String {
-        crate::postgres::join(self.rows(database, script))
+        join(self.rows(database, script))
     }
 
     /// As `sa`, without a database.

@@ -11,7 +11,7 @@ use wakeline_sql::Settings;
 use wakeline_sqlserver::{Capture, Options, SqlServerDialect};
 
 use super::{Database, READER_PASSWORD, Server};
-use crate::replica::reorder;
+use crate::contents::sort_rows;
 use crate::{Contents, DestinationRig, Tables, peer};
 
 pub struct Target {
@@ -107,16 +107,18 @@ impl DestinationRig for Target {
     }
 
     fn align(&self, expected: &mut Contents, found: &mut Contents) {
-        reorder(expected, found);
+        if !found.order_columns_as(expected) {
+            return;
+        }
         expected.rows.iter_mut().filter_map(Value::as_array_mut).flatten().for_each(keep_raw);
-        for column in (0..found.columns.len()).filter(|_| expected.columns == found.columns) {
+        for column in 0..found.columns.len() {
             let lists = Vec::from_iter(expected.rows.iter().filter_map(|row| row[column].as_array()));
             let tag = lists.iter().copied().flatten().find_map(|cell| Some(cell.as_str()?.split_once(':')?.0));
             for row in found.rows.iter_mut().filter(|_| !lists.is_empty()) {
                 row[column] = as_list(&row[column], tag.unwrap_or_default()).unwrap_or(row[column].clone());
             }
         }
-        [expected, found].into_iter().for_each(|contents| contents.rows.sort_by_cached_key(Value::to_string));
+        sort_rows([expected, found]);
     }
 
     fn read(&self, _: &str, schema: &str) -> Tables {

@@ -1,12 +1,11 @@
 //! Real standbys: promoted under a running pipeline, and read from.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use wakeline_core::{ErrorKind, Selection, Source, Stop};
 use wakeline_postgres::{Names, Options, Postgres};
-use wakeline_testkit::{Outcome, Server, SourceRig, wait_until};
+use wakeline_testkit::{Outcome, Server, SourceRig, meanwhile, wait_until};
 
 use crate::{ITEMS, Trial, private_trial, trial_in};
 
@@ -38,30 +37,10 @@ fn follow_remedy(trial: &Trial, standby: &Server, outcome: &Outcome) {
     catch_up(trial, standby);
 }
 
-/// Repeats `chore` on another thread for as long as `work` takes.
-fn meanwhile<T>(mut chore: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::SeqCst);
-        }
-    }
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !done.load(Ordering::SeqCst) {
-                chore();
-            }
-        });
-        let _done = Done(&done);
-        work()
-    })
-}
-
 /// A slot on a standby is made only once the primary has logged its running transactions.
 fn with_running_transactions_logged<T>(trial: &Trial, work: impl FnOnce() -> T) -> T {
     let mut primary = trial.source.connect();
-    let log_them = move || {
+    let log_them = move |_| {
         primary.execute("SELECT pg_log_standby_snapshot()").unwrap();
         std::thread::sleep(Duration::from_millis(100));
     };
@@ -164,9 +143,8 @@ fn a_standby_is_copied_under_load_and_followed_through_its_promotion() {
 
     let mut writer = trial.source.connect();
     writer.execute("BEGIN; INSERT INTO receipts VALUES (-1, 0)").unwrap();
-    let mut seeds = 1..;
     let running = meanwhile(
-        || trial.source.run_workload(seeds.next().unwrap()),
+        |seed| trial.source.run_workload(seed),
         || {
             let running = trial.start();
             running.wait_for_log("SELECT pg_log_standby_snapshot();");
@@ -256,7 +234,7 @@ fn a_snapshot_on_a_standby_knows_exactly_what_it_contains() {
     trial.source.sql("CREATE SEQUENCE ids START 10");
     early.execute("BEGIN; INSERT INTO items VALUES (4, 'open')").unwrap();
     let (mut outer, mut inner) = (trial.source.connect(), trial.source.connect());
-    let commit_two = || {
+    let commit_two = |_| {
         outer.execute("BEGIN; INSERT INTO items VALUES (nextval('ids'))").unwrap();
         inner.execute("INSERT INTO items VALUES (nextval('ids'))").unwrap();
         outer.execute("COMMIT").unwrap();

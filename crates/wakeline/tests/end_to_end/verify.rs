@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
-use wakeline_testkit::SourceRig;
+use wakeline_testkit::{SourceRig, meanwhile};
 
 use crate::{ITEMS, Trial, trial};
 
@@ -53,26 +52,18 @@ fn writes_during_a_comparison_raise_no_alarm() {
     trial.commit_by("commit_interval = '1ms'");
     trial.source.create_workload();
     trial.run(&["run", "--once"]).expect(0, &[]);
-    let is_over = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            (0..).take_while(|_| !is_over.load(Ordering::SeqCst)).for_each(|seed| trial.source.run_workload(seed))
-        });
-        let checks = scope.spawn(|| {
-            assert_eq!(verify(&trial, &[], 0)["ledger"]["rows"], 12000);
-            let running = trial.start();
-            trial.address_file("test");
-            for arguments in [&[][..], &["--repair"], &[]] {
-                let tables = verify(&trial, arguments, 0);
-                assert_eq!((tables.len(), &tables["memos"]["rows"]), (3, &json!(400)));
-                assert!(tables.values().all(|table| table["differences"] == json!([])), "{tables:?}");
-            }
-            running.stop();
-        });
-        let outcome = checks.join();
-        is_over.store(true, Ordering::SeqCst);
-        outcome.unwrap();
-    });
+    let checks = || {
+        assert_eq!(verify(&trial, &[], 0)["ledger"]["rows"], 12000);
+        let running = trial.start();
+        trial.address_file("test");
+        for arguments in [&[][..], &["--repair"], &[]] {
+            let tables = verify(&trial, arguments, 0);
+            assert_eq!((tables.len(), &tables["memos"]["rows"]), (3, &json!(400)));
+            assert!(tables.values().all(|table| table["differences"] == json!([])), "{tables:?}");
+        }
+        running.stop();
+    };
+    meanwhile(|seed| trial.source.run_workload(seed), checks);
     trial.sync();
 }
 

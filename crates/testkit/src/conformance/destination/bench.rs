@@ -205,7 +205,7 @@ impl<'a, R: DestinationRig> Bench<'a, R> {
     }
 
     #[track_caller]
-    pub fn assert_declares(&self, key: &[&str]) {
+    pub(super) fn assert_declares(&self, key: &[&str]) {
         self.rig.declared_key(&self.name).into_iter().for_each(|declared| assert_eq!(declared, key));
     }
 
