@@ -1,3 +1,5 @@
+//! The everyday commands.
+
 use serde_json::json;
 use wakeline_testkit::{DestinationRig, Running, SourceRig, wait_until};
 
@@ -25,8 +27,7 @@ fn from_and_to_replicate_a_live_pgbench_database() {
 #[test]
 fn a_signal_commits_what_has_been_read() {
     let trial = trial(ITEMS);
-    let settings = trial.folder().join("wakeline.toml");
-    std::fs::write(&settings, std::fs::read_to_string(&settings).unwrap().replace("100ms", "1h")).unwrap();
+    trial.commit_by("commit_interval = '1h'");
     let running = trial.start();
     trial.wait_until_equal();
     trial.source.sql("INSERT INTO items VALUES (3, 'c')");
@@ -105,20 +106,8 @@ fn a_misplaced_url_is_not_echoed() {
 }
 
 #[test]
-fn wrong_settings_exit_with_2_and_name_the_line() {
+fn wrong_arguments_exit_with_2() {
     let trial = trial("");
-    for (rest, message) in [
-        ("tabels = []", "wakeline.toml:10: unknown key `tabels`"),
-        ("on_unfit_value = 'drop'", "keep_raw"),
-        ("tables = ['${WAKELINE_ABSENT}']", "WAKELINE_ABSENT is not set"),
-        ("[runtime]\nmemory = '1MiB'", "at least 128MiB"),
-        ("[runtime]\nlisten = 'everywhere'", "expected an address"),
-        ("[pipelines.other]\nsource = 'nope'\ndestination = 'out'", "no source named \"nope\""),
-    ] {
-        trial.configure(rest);
-        trial.run(&["run"]).expect(2, &[message, "fix: "]);
-    }
-    trial.configure("");
     trial.run(&["run", "--pipeline", "nope"]).expect(2, &["Use one of: test."]);
     trial.run(&["run", "-c", "absent.toml"]).expect(2, &["cannot read absent.toml"]);
     trial

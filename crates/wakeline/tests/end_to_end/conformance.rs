@@ -1,3 +1,5 @@
+//! The conformance suites, from PostgreSQL into a local Iceberg lake.
+
 use wakeline_testkit::conformance::{self, destination, source};
 use wakeline_testkit::{Case, Lake, Server};
 

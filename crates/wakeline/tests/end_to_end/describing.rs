@@ -68,7 +68,8 @@ fn the_schema_and_the_program_judge_settings_alike() {
 
 #[test]
 fn the_examples_in_the_manual_meet_the_schema() {
-    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
+    let list = |folder| std::fs::read_dir(format!("{}/../../{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let pages = ["docs", "docs/guides"].into_iter().flat_map(list);
     let pages = pages.map(|page| page.unwrap().path()).filter(|page| page.extension().is_some_and(|it| it == "md"));
     let manual: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
     let examples: Vec<String> =

@@ -7,7 +7,7 @@ use wakeline_core::{ErrorKind, Selection, Source, Stop};
 use wakeline_postgres::{Names, Options, Postgres};
 use wakeline_testkit::{Outcome, Server, SourceRig, meanwhile, wait_until};
 
-use crate::{ITEMS, Trial, private_trial, trial_in};
+use crate::{ITEMS, RECOPIED, Trial, private_trial, trial_in};
 
 const FEEDBACK: &str = "hot_standby_feedback = on";
 const LOGICAL_SLOT: &str = "FROM pg_replication_slots WHERE slot_type = 'logical'";
@@ -84,7 +84,7 @@ fn a_synced_slot_carries_a_running_pipeline_through_a_failover() {
     trial.source.run_workload(2);
     trial.wait_until_equal();
     assert_eq!(trial.destination.query("ledger", "SELECT count(*) FROM t"), "12000");
-    running.stop().expect(0, &["now reading the primary"]).without("copied again");
+    running.stop().expect(0, &["now reading the primary"]).without(RECOPIED);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_failover_without_the_slot_is_a_gap() {
     read_from(&trial, &[&primary, &standby], "on_gap = 'fail'");
     trial.run(&["run", "--once"]).expect(1, &["no longer has all the changes", "resync"]);
     read_from(&trial, &[&primary, &standby], "");
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 }
 
 #[test]
@@ -160,9 +160,9 @@ fn a_standby_is_copied_under_load_and_followed_through_its_promotion() {
     fail_over(&mut trial, &standby);
     trial.source.run_workload(100);
     trial.wait_until_equal();
-    running.stop().expect(0, &["now reading the primary", "is now a failover slot"]).without("copied again");
+    running.stop().expect(0, &["now reading the primary", "is now a failover slot"]).without(RECOPIED);
     trial.source.sql("DELETE FROM receipts WHERE account = -1");
-    trial.run(&["run", "--once"]).expect(0, &[]).without("copied again");
+    trial.run(&["run", "--once"]).expect(0, &[]).without(RECOPIED);
     assert_eq!(trial.destination.query("receipts", "SELECT account FROM t WHERE account < 0"), "-2");
 }
 
@@ -283,7 +283,7 @@ fn a_slot_that_recovery_invalidates_is_a_gap() {
             running.log().contains("will try again")
         });
         trial.source.sql("DELETE FROM items WHERE id = 1");
-        running.wait_for_log("copied again");
+        running.wait_for_log(RECOPIED);
         trial.wait_until_equal();
         running.stop();
     });
@@ -295,15 +295,19 @@ fn a_slot_that_recovery_invalidates_is_a_gap() {
 }
 
 #[test]
-fn an_old_server_says_what_its_standby_cannot_do() {
+fn the_oldest_server_says_what_its_standby_cannot_do() {
     let trial = trial_in(Server::private_oldest().database(), ITEMS);
-    if trial.source.version() < 16 {
-        let standby = trial.source.server.standby("");
-        catch_up(&trial, &standby);
-        wait_until("it streams", || trial.run(&["check"]).stdout.contains("a failover would lose the slot"));
-        read_from(&trial, &[&standby], "");
-        trial.run(&["run"]).expect(1, &["only PostgreSQL 16 and later", "Connect to the primary"]);
-    }
+    let (version, standby) = (trial.source.version(), trial.source.server.standby(""));
+    catch_up(&trial, &standby);
+    let warning = if version < 17 { "a failover would lose the slot" } else { "can run ahead of the standby" };
+    wait_until("it streams", || trial.run(&["check"]).stdout.contains(warning));
+    read_from(&trial, &[&standby], "");
+    let refusal: &[&str] = if version < 16 {
+        &["only PostgreSQL 16 and later", "Connect to the primary"]
+    } else {
+        &["a standby cannot create it"]
+    };
+    trial.run(&["run"]).expect(1, refusal);
 }
 
 #[test]

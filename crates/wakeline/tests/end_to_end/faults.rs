@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use wakeline_testkit::{Running, SourceRig, wait_until};
+use wakeline_testkit::{DestinationRig, Running, Server, SourceRig, wait_until};
 
-use crate::{ITEMS, OWN_SLOT, Trial, drop_slot, private_trial, trial};
+use crate::{ITEMS, OWN_SLOT, RECOPIED, Trial, drop_slot, on_every_version, private_trial, trial, trial_in};
 
 /// A limit on file size makes writes fail as a full disk does, and needs no rights.
 fn start_with_small_files(trial: &Trial, arguments: &str) -> Running {
@@ -29,7 +29,7 @@ fn an_idle_pipeline_on_a_busy_server_holds_back_no_log() {
     running.kill();
     trial.delete_state();
     trial.source.sql("DELETE FROM items WHERE id = 1");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_source_restart_is_ridden_out() {
         trial.source.run_workload(seed + 10);
         trial.wait_until_equal();
     }
-    running.stop().expect(0, &["running again"]).without("copied again");
+    running.stop().expect(0, &["running again"]).without(RECOPIED);
 }
 
 #[test]
@@ -96,12 +96,12 @@ fn a_lost_slot_ends_in_a_new_copy_or_a_stop() {
     trial.configure("on_gap = 'fail'");
     trial.run(&["run", "--once"]).expect(1, &["no longer has all the changes", "resync"]);
     trial.configure("");
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 
     trial.source.sql("INSERT INTO items VALUES (5, 'skipped')");
     let advance = format!("SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) {OWN_SLOT}");
     wait_until("the slot is free", || trial.source.connect().execute(&advance).is_ok());
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 }
 
 #[test]
@@ -113,13 +113,13 @@ fn a_slot_that_outgrew_its_limit_is_replaced() {
         trial.source.sql(&format!("SELECT wal_status {OWN_SLOT}")) == "lost"
     });
     trial.run(&["check"]).expect(0, &["has lost log"]).without("nothing limits");
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 }
 
 #[test]
 fn a_change_that_the_server_cannot_send_is_a_gap_and_fails_only_its_table() {
-    let database = wakeline_testkit::Server::newest().database_with("TEMPLATE template0 ENCODING WIN1252");
-    let trial = crate::trial_in(database, &format!("{ITEMS} CREATE TABLE odd (id text PRIMARY KEY);"));
+    let database = Server::newest().database_with("TEMPLATE template0 ENCODING WIN1252");
+    let trial = trial_in(database, &format!("{ITEMS} CREATE TABLE odd (id text PRIMARY KEY);"));
     trial.sync();
     trial.source.run_script("INSERT INTO odd VALUES (chr(129)); DELETE FROM items WHERE id = 1;");
     trial.run(&["run", "--once"]).expect(1, &["public.odd FAILED", "0x81"]);
@@ -128,8 +128,8 @@ fn a_change_that_the_server_cannot_send_is_a_gap_and_fails_only_its_table() {
 
 #[test]
 fn a_transaction_older_than_the_publication_does_not_stop_the_log() {
-    let server = wakeline_testkit::Server::private_oldest();
-    let trial = crate::trial_in(server.database(), ITEMS);
+    let server = Server::private_oldest();
+    let trial = trial_in(server.database(), ITEMS);
     trial.source.sql("SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')");
     trial.configure("slot = 'theirs'");
     let mut writer = trial.source.connect();
@@ -171,15 +171,15 @@ fn a_stuck_table_is_warned_of_and_then_let_go() {
     trial.source.sql("DELETE FROM items WHERE id = 1");
     trial.run(&["run", "--once"]).expect(1, &["outgrew max_log_held"]);
     trial.run(&["resume"]).expect(0, &[]);
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 }
 
 #[test]
 fn a_publication_that_was_dropped_is_a_gap() {
-    for trial in crate::on_every_version(ITEMS) {
+    for trial in on_every_version(ITEMS) {
         trial.sync();
         trial.source.run_script("SELECT format('DROP PUBLICATION %I', pubname) FROM pg_publication \\gexec\nDELETE FROM items WHERE id = 1;");
-        trial.sync().expect(0, &["copied again"]);
+        trial.sync().expect(0, &[RECOPIED]);
     }
 }
 
@@ -210,7 +210,7 @@ fn a_restored_server_is_refused_and_a_promoted_one_is_followed() {
     trial.sync();
     promote(&trial);
     trial.source.sql("INSERT INTO items VALUES (3, 'on the second timeline')");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
 
     while_stopped(&trial, || replace_folder(&data, &backup));
     trial.source.sql("INSERT INTO items SELECT generate_series(10, 2000)");
@@ -272,8 +272,8 @@ fn a_transaction_larger_than_memory_arrives_whole() {
         "INSERT INTO wide SELECT i, repeat(md5(i::text), 60) FROM generate_series(1, 70000) i;
          UPDATE wide SET id = -id WHERE id % 100 = 0; DELETE FROM wide WHERE id % 100 > 0",
     );
-    trial.sync().without("copied again");
-    let counts = wakeline_testkit::DestinationRig::history(&trial.destination, "public", "wide", "count(*)");
+    trial.sync().without(RECOPIED);
+    let counts = trial.destination.history("public", "wide", "count(*)");
     assert_eq!(counts, [Some("0".into()), Some("700".into())]);
 }
 
@@ -305,5 +305,5 @@ fn a_damaged_index_is_only_a_cache() {
     trial.sync();
     assert!(damage(&trial.folder().join(".wakeline")) > 0);
     trial.source.sql("DELETE FROM items WHERE id % 3 = 0");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
 }

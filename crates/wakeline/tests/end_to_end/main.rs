@@ -1,4 +1,6 @@
-//! The program against real PostgreSQL servers, with DuckDB and PyIceberg reading what it writes.
+//! The program as a user runs it, with other people's programs reading both ends.
+//!
+//! Unless a module says otherwise, the source is a real PostgreSQL and the destination a local Iceberg lake.
 
 mod access;
 mod choosing;

@@ -3,7 +3,7 @@
 use wakeline_testkit::SourceRig;
 
 use crate::outputs::{journal, started};
-use crate::{ITEMS, MENDED, Trial, drop_slot};
+use crate::{ITEMS, MENDED, RECOPIED, Trial, drop_slot};
 
 const SALES: &str = "CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
                      CREATE TABLE low PARTITION OF sales FOR VALUES FROM (0) TO (10); INSERT INTO sales VALUES (1), (2);";
@@ -44,7 +44,7 @@ fn an_uncommitted_row_keeps_a_partition_from_passing_as_blank() {
     let mut writer = trial.source.connect();
     writer.execute("BEGIN; INSERT INTO sales VALUES (11)").unwrap();
     let running = trial.start();
-    wakeline_testkit::wait_until("the copy waits", || running.log().contains(crate::RECOPIED));
+    running.wait_for_log(RECOPIED);
     writer.execute("COMMIT").unwrap();
     trial.wait_until_equal();
     running.stop();

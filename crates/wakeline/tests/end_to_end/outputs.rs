@@ -206,7 +206,7 @@ fn a_schedule_holds_changes_until_it_fires_or_the_run_ends() {
     trial.source.sql("DELETE FROM items WHERE id = 2");
     // A new table is copied at once, and by then the stream has passed that delete.
     trial.source.sql("CREATE TABLE later (id int PRIMARY KEY)");
-    wait_until("the new table is copied", || trial.status("later")["state"] == "INCREMENTAL_REPLICATION");
+    trial.wait_for_state("later", "INCREMENTAL_REPLICATION");
     assert_eq!(trial.destination.query("items", "SELECT count(*) FROM t"), "2");
     running.stop();
     trial.assert_equal();

@@ -1,6 +1,6 @@
 //! What schema changes leave in the destination, beyond the equality that the cases check.
 
-use wakeline_testkit::{DestinationRig, SourceRig, wait_until};
+use wakeline_testkit::{DestinationRig, SourceRig};
 
 use crate::{ITEMS, MENDED, RECOPIED, on_every_version, trial};
 
@@ -154,7 +154,7 @@ fn tables_that_wait_for_a_writer_do_not_hold_up_the_rest() {
     let mut writer = trial.source.connect();
     writer.execute("BEGIN; INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)").unwrap();
     let running = trial.start();
-    wait_until("c is copied", || trial.status("c")["state"] == "INCREMENTAL_REPLICATION");
+    trial.wait_for_state("c", "INCREMENTAL_REPLICATION");
     writer.execute("COMMIT").unwrap();
     trial.wait_until_equal();
     running.stop();

@@ -1,4 +1,6 @@
-use wakeline_testkit::SourceRig;
+//! The settings file: its mistakes, its encodings, and what it selects.
+
+use wakeline_testkit::{DestinationRig, SourceRig};
 
 use crate::{ITEMS, on_every_version, trial};
 
@@ -6,6 +8,12 @@ use crate::{ITEMS, on_every_version, trial};
 fn a_wrong_setting_gets_its_line_and_cause() {
     let trial = trial("");
     for (rest, message) in [
+        ("tabels = []", "wakeline.toml:10: unknown key `tabels`"),
+        ("on_unfit_value = 'drop'", "keep_raw"),
+        ("tables = ['${WAKELINE_ABSENT}']", "WAKELINE_ABSENT is not set"),
+        ("[runtime]\nmemory = '1MiB'", "at least 128MiB"),
+        ("[runtime]\nlisten = 'everywhere'", "expected an address"),
+        ("[pipelines.other]\nsource = 'nope'\ndestination = 'out'", "no source named \"nope\""),
         ("outputs = []", "toml:10: `outputs` needs at least one of"),
         ("outputs = ['log']", "toml:10: expected one of `current`, `journal`, `history`"),
         ("journal_retention = '30d'", "toml:10: `journal_retention` is set, but there is no journal"),
@@ -101,5 +109,5 @@ fn a_tenant_needs_only_its_database() {
         assert_eq!(database.sql("SELECT tablename FROM pg_publication_tables"), "items");
     }
     trial.sync();
-    assert_eq!(wakeline_testkit::DestinationRig::read(&trial.destination, "duckdb", &name)["items"].rows.len(), 3);
+    assert_eq!(trial.destination.read("duckdb", &name)["items"].rows.len(), 3);
 }

@@ -2,7 +2,7 @@
 
 use wakeline_testkit::{DestinationRig, Server, SourceRig, wait_until};
 
-use crate::{ITEMS, on_every_version, trial, trial_in};
+use crate::{ITEMS, RECOPIED, on_every_version, trial, trial_in};
 
 #[test]
 fn a_table_that_is_unsafe_to_publish_fails_alone_and_stays_writable() {
@@ -64,11 +64,11 @@ fn rows_that_change_without_a_word_in_the_log_are_copied_again() {
         "DROP TABLE mid",
     ] {
         trial.source.sql(change);
-        trial.sync().expect(0, &["copied again"]);
+        trial.sync().expect(0, &[RECOPIED]);
     }
     trial.source.sql("VACUUM FULL");
     trial.source.sql("TRUNCATE sales; INSERT INTO sales VALUES (2); UPDATE items SET note = 'kept'");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_key_that_does_not_fit_becomes_text() {
     trial.text_keys.insert("late".into(), vec!["id".into()]);
     trial.sync();
     trial.source.sql("DELETE FROM late WHERE id = 1e-30");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
     trial.assert_sound();
 }
 
@@ -127,7 +127,7 @@ fn unfit_values_can_fail_the_table_and_lose_nothing() {
     trial.source.sql("INSERT INTO days VALUES (2, 'infinity')");
     trial.run(&["run", "--once"]).expect(1, &["column day does not fit", "keep_raw"]);
     trial.configure("");
-    trial.sync().without("copied again");
+    trial.sync().without(RECOPIED);
     assert_eq!(trial.status("days")["unfit_values"], 1);
     let nearest = trial.destination.query("days", "SELECT day, _wl_raw FROM t WHERE id = 2");
     assert_eq!(nearest, r#"9999-12-31,{"day":"infinity"}"#);
@@ -176,7 +176,7 @@ fn upkeep_by_others_is_kept_and_their_edits_are_noticed() {
         trial.source.sql("UPDATE items SET note = note || 'x'");
         trial.wait_until_equal();
     }
-    running.stop().without("copied again");
+    running.stop().without(RECOPIED);
 
     trial.destination.meddle("items", "delete_rows");
     trial.source.sql("INSERT INTO items VALUES (3, 'c')");

@@ -1,3 +1,5 @@
+//! Encrypted connections to PostgreSQL.
+
 use std::process::Command;
 
 use crate::{ITEMS, Trial, private_trial};
