@@ -1,6 +1,7 @@
 """The form in which both sides report values, so that a correct replica gives exactly equal JSON."""
 
 import json
+import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -8,6 +9,10 @@ from typing import TypeAlias, TypedDict
 
 Cell: TypeAlias = "str | list[Cell] | None"
 TextRows: TypeAlias = list[list[str | None]]
+
+# What a destination holds besides its source's columns and tables.
+RETIRED_COLUMN = re.compile(r".+__deleted(_\d+)?", re.DOTALL | re.IGNORECASE)
+NOT_A_SOURCE_TABLE = re.compile(r".+__(journal|history|state|deleted(_\d+)?)", re.DOTALL | re.IGNORECASE)
 
 
 class Contents(TypedDict):

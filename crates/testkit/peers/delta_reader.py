@@ -6,7 +6,7 @@ A lake is its root and, unless it is local, PyIceberg's properties for its stora
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,15 +18,12 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from pyarrow import fs
 
 import duck
-from cells import Contents
-from lake_reader import NOT_A_SOURCE_TABLE, source_view
+from cells import NOT_A_SOURCE_TABLE, Contents
+from lake_reader import source_view
 
 
-@cache
 def engine() -> duckdb.DuckDBPyConnection:
-    connection = duck.connect("httpfs", "delta")
-    connection.execute("SET threads = 1")
-    return connection
+    return duck.reader("httpfs", "delta")
 
 
 @dataclass
@@ -89,17 +86,8 @@ class Lake:
     def read(self, reader: str, location: str, condition: str = "true") -> pa.Table:
         if reader == "deltalake":
             return query(self.open(location), f"SELECT * FROM t WHERE {condition}")
-        if keys := self.options:
-            engine().execute(
-                "CREATE OR REPLACE SECRET (TYPE s3, USE_SSL false, URL_STYLE 'path',"
-                " ENDPOINT ?, REGION ?, KEY_ID ?, SECRET ?)",
-                [
-                    keys["endpoint"].removeprefix("http://"),
-                    keys["region"],
-                    keys["access_key_id"],
-                    keys["secret_access_key"],
-                ],
-            )
+        if self.storage:
+            duck.use_s3(engine(), self.storage)
         return (
             engine().execute(f"SELECT * FROM delta_scan({duck.literal(location)}) WHERE {condition}").to_arrow_table()
         )

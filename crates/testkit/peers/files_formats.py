@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -37,11 +36,8 @@ PARSERS: dict[str, Callable[[Any], object]] = {
 }
 
 
-@cache
 def engine() -> duckdb.DuckDBPyConnection:
-    connection = duck.connect("avro")
-    connection.execute("SET threads = 1")
-    return connection
+    return duck.reader("avro")
 
 
 def refuse(constant: str) -> NoReturn:

@@ -17,10 +17,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
-from cells import Cell, Contents, cell, contents, raw
+from cells import NOT_A_SOURCE_TABLE, Cell, Contents, cell, contents, raw
 from delta_reader import Lake
 from files_formats import Row, Style, engine
-from lake_reader import NOT_A_SOURCE_TABLE
 
 FILE_NAME = re.compile(r"\d{4}-\d\d-\d\d/(?P<commit>\d{12})-\d{5}-of-(?P<count>\d{5})\.[a-z.]+")
 

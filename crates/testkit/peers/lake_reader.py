@@ -1,8 +1,6 @@
 """Reads an Iceberg lake with PyIceberg or DuckDB."""
 
 import json
-import re
-from functools import cache
 
 import duckdb
 import pyarrow as pa
@@ -13,19 +11,12 @@ from pyiceberg.typedef import IcebergBaseModel
 
 import duck
 import lake_catalog
-from cells import Cell, Contents, TextRows, cell, contents, raw
+from cells import NOT_A_SOURCE_TABLE, RETIRED_COLUMN, Cell, Contents, TextRows, cell, contents, raw
 from lake_catalog import Lake, current_version
 
-RETIRED_COLUMN = re.compile(r".+__deleted(_\d+)?", re.DOTALL | re.IGNORECASE)
-NOT_A_SOURCE_TABLE = re.compile(r".+__(journal|history|state|deleted(_\d+)?)", re.DOTALL | re.IGNORECASE)
 
-
-@cache
 def engine() -> duckdb.DuckDBPyConnection:
-    connection = duck.connect("avro", "httpfs", "iceberg")
-    # Many tests run at once, each with a reader of its own.
-    connection.execute("SET threads = 1")
-    return connection
+    return duck.reader("avro", "httpfs", "iceberg")
 
 
 def scan_sql(lake: Lake, table: Table, snapshot_id: int | None = None) -> str:
@@ -34,14 +25,7 @@ def scan_sql(lake: Lake, table: Table, snapshot_id: int | None = None) -> str:
             # DuckDB reads `abfss` through an API that Azurite lacks.
             engine().register("scanned", table.scan(snapshot_id=snapshot_id).to_arrow())
             return "SELECT * FROM scanned"
-        engine().execute(
-            "CREATE OR REPLACE SECRET (TYPE s3, USE_SSL false, URL_STYLE 'path',"
-            " ENDPOINT ?, REGION ?, KEY_ID ?, SECRET ?)",
-            [
-                lake[f"s3.{key}"].removeprefix("http://")
-                for key in ("endpoint", "region", "access-key-id", "secret-access-key")
-            ],
-        )
+        duck.use_s3(engine(), lake)
     version = "" if snapshot_id is None else f", snapshot_from_id = {snapshot_id}"
     return f"SELECT * FROM iceberg_scan({duck.literal(table.metadata_location)}{version})"
 
@@ -79,16 +63,14 @@ def source_view(data: pa.Table) -> Contents:
     return contents(names, rows)
 
 
-def read_tables(lake: Lake, namespace: str, reader: str, tables: list[str] | None = None) -> dict[str, Contents]:
+def read_tables(lake: Lake, namespace: str, reader: str) -> dict[str, Contents]:
     """Leaves out a table that the lake does not have yet, and those that mirror no source table."""
     read = READERS[reader]
     while True:
         listed = lake_catalog.metadata_locations(lake)
         names = [name for space, name in listed if space == namespace and not NOT_A_SOURCE_TABLE.fullmatch(name)]
         try:
-            return {
-                name: source_view(read(lake, namespace, name)) for name in names if tables is None or name in tables
-            }
+            return {name: source_view(read(lake, namespace, name)) for name in names}
         except (LookupError, NoSuchTableError):
             # A running program may have renamed a table since it was listed.
             if lake_catalog.metadata_locations(lake) == listed:

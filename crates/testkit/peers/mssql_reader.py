@@ -88,6 +88,14 @@ def run_workload(host: str, port: int, user: str, password: str, database: str, 
         list(pool.map(run, scripts))
 
 
+def catalog(cursor: Any, schema: str) -> dict[str, dict[str, Reading]]:
+    cursor.execute(COLUMNS.format(schema.replace("'", "''")))
+    tables: dict[str, dict[str, Reading]] = {}
+    for table, column, kind, scale in cursor.fetchall():
+        tables.setdefault(table, {})[column] = reading(quoted(column), kind, scale)
+    return tables
+
+
 def read_table(cursor: Any, table: str, columns: dict[str, Reading], text_columns: list[str]) -> Contents:
     def expected(row: tuple[Any, ...]) -> list[Cell]:
         results = iter(row)
@@ -112,13 +120,9 @@ def read_tables(
 ) -> dict[str, Contents]:
     """`text_columns` names, by table, the columns that land as text."""
     with connect(host, port, user, password, database) as cursor:
-        cursor.execute(COLUMNS.format(schema.replace("'", "''")))
-        tables: dict[str, dict[str, Reading]] = {}
-        for table, column, kind, scale in cursor.fetchall():
-            tables.setdefault(table, {})[column] = reading(quoted(column), kind, scale)
         return {
             table: read_table(cursor, f"{quoted(schema)}.{quoted(table)}", columns, (text_columns or {}).get(table, []))
-            for table, columns in tables.items()
+            for table, columns in catalog(cursor, schema).items()
         }
 
 

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 import pytds
 
-from cells import Cell, Contents, contents, raw
-from lake_reader import NOT_A_SOURCE_TABLE, RETIRED_COLUMN
-from mssql_reader import COLUMNS, connect, quoted
-from mssql_types import Reading, reading
+from cells import NOT_A_SOURCE_TABLE, RETIRED_COLUMN, Cell, Contents, contents, raw
+from mssql_reader import catalog, connect, quoted
+from mssql_types import Reading
 
 T = TypeVar("T")
 
@@ -36,14 +35,6 @@ def in_snapshot(login: dict[str, Any], work: Callable[[Any], T]) -> T:
             if error.number not in OVERTAKEN or not attempts_left:
                 raise
     raise AssertionError
-
-
-def catalog(cursor: Any, schema: str) -> dict[str, dict[str, Reading]]:
-    cursor.execute(COLUMNS.format(schema.replace("'", "''")))
-    tables: dict[str, dict[str, Reading]] = {}
-    for table, column, kind, scale in cursor.fetchall():
-        tables.setdefault(table, {})[column] = reading(quoted(column), kind, scale)
-    return tables
 
 
 def source_view(cursor: Any, table: str, stored: dict[str, Reading], condition: str) -> Contents:

@@ -56,21 +56,18 @@ def expected(parse: Parser, text: str | None) -> Cell:
         return raw(text)
 
 
-def read_tables(
-    url: str,
-    schema: str,
-    tables: list[str] | None = None,
-    text_columns: dict[str, list[str]] | None = None,
-    without_generated: bool = False,
-) -> dict[str, Contents]:
+def known_types(connection: Connection) -> dict[int, PgType]:
+    return {oid: PgType(*rest) for oid, *rest in connection.execute(TYPES)}
+
+
+def read_tables(url: str, schema: str, text_columns: dict[str, list[str]] | None = None) -> dict[str, Contents]:
     """`text_columns` names, by table, the key columns that an unfit value has turned into text."""
     with connect(url) as connection:
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        with_stored = connection.info.server_version >= 180000 and not without_generated
-        types = {oid: PgType(*rest) for oid, *rest in connection.execute(TYPES)}
-        found = {}
+        with_stored = connection.info.server_version >= 180000
+        types, found = known_types(connection), {}
         for table, oid, partitioned, is_partition in connection.execute(TABLES, [schema]).fetchall():
-            if is_partition if tables is None else table not in tables:
+            if is_partition:
                 continue
             as_text = (text_columns or {}).get(table, [])
             parsers: dict[str, Parser] = {
@@ -82,11 +79,4 @@ def read_tables(
             )
             rows = server_text(connection.execute(select))
             found[table] = contents(list(parsers), (list(map(expected, parsers.values(), row)) for row in rows))
-    if missing := set(tables or []) - set(found):
-        raise LookupError(f"schema {schema} has no table {sorted(missing)}")
     return found
-
-
-def query(url: str, sql: str) -> TextRows:
-    with connect(url) as connection:
-        return server_text(connection.execute(sql.encode()))

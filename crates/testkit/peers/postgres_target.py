@@ -5,9 +5,8 @@ import json
 from psycopg.errors import UndefinedTable
 from psycopg.sql import SQL, Composable, Identifier
 
-from cells import Cell, Contents, TextRows, contents, raw
-from lake_reader import NOT_A_SOURCE_TABLE, RETIRED_COLUMN
-from postgres_reader import TABLES, TYPES, Connection, connect, expected, server_text
+from cells import NOT_A_SOURCE_TABLE, RETIRED_COLUMN, Cell, Contents, TextRows, contents, raw
+from postgres_reader import TABLES, Connection, connect, expected, known_types, server_text
 from postgres_types import PgType, parser
 
 EDITS = {
@@ -50,10 +49,6 @@ def source_view(connection: Connection, types: dict[int, PgType], table: Composa
                 [raw(unfit[name]) if name in unfit else expected(it, row[name]) for name, it in parsers.items()]
             )
     return contents(list(parsers), rows)
-
-
-def known_types(connection: Connection) -> dict[int, PgType]:
-    return {oid: PgType(*rest) for oid, *rest in connection.execute(TYPES)}
 
 
 def read_tables(url: str, schema: str) -> dict[str, Contents]:

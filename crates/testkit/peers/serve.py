@@ -23,7 +23,6 @@ import postgres_target
 
 OPS: dict[str, Callable[..., object]] = {
     "postgres": postgres_reader.read_tables,
-    "postgres_query": postgres_reader.query,
     "replica": postgres_target.read_tables,
     "replica_select": postgres_target.select,
     "replica_meddle": postgres_target.meddle,

@@ -42,14 +42,14 @@ class Controls:
         kinds = "login renew poll chunk upload open append status drop throttled lost oauth scoped_token"
         return {kind: self.database.requests[kind] for kind in kinds.split()}
 
-    def versions(self, schema: str, table: str, select: str, with_ddl: bool = False) -> object:
+    def versions(self, schema: str, table: str, select: str) -> object:
         """The rows of `SELECT <select>` at each state in which others could see the table, oldest first."""
         rest: Any = self.reader.connection.rest
         session, found = driver.TOKENS[rest.token][0].session, []
         with self.reader.turn:
             try:
                 for session.pinned in list(self.database.versions[schema, table]):
-                    if with_ddl or session.pinned.has_new_rows:
+                    if session.pinned.has_new_rows:
                         found.append(self.reader.query(f"SELECT {select} FROM {quote(schema, table)} AS t"))
             finally:
                 session.pinned = None

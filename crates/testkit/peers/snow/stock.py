@@ -17,6 +17,8 @@ def port() -> int:
 
     warnings.filterwarnings("ignore", module="fakesnow")
     logger.setLevel(logging.WARNING)
+    # It warns of each REMOVE, which fakesnow then runs all the same.
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
     shared_fs.duck_conn.execute("SET GLOBAL autoinstall_known_extensions = false")
     listener = socket.create_server(("127.0.0.1", 0), backlog=256)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

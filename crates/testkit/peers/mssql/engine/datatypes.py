@@ -86,7 +86,7 @@ _DIGITS = {
     "datetime": (23, 3),
 }
 
-BIT, INT, BIGINT, FLOAT = SqlType("bit"), SqlType("int"), SqlType("bigint"), SqlType("float")
+INT, BIGINT, FLOAT = SqlType("int"), SqlType("bigint"), SqlType("float")
 DATETIME, DATETIME2 = SqlType("datetime"), SqlType("datetime2", scale=7)
 SYSNAME, LONG_TEXT = SqlType("nvarchar", 128), SqlType("nvarchar", -1)
 LSN, VARIANT = SqlType("binary", 10), SqlType("sql_variant")
