@@ -16,6 +16,14 @@ DENO=$TOOLS/deno
 MINIO=$TOOLS/minio
 AZURITE=$TOOLS/azurite
 REST_CATALOG=$TOOLS/rest-catalog
+SPARK_VENV=$TOOLS/venv-spark
+SPARK_JARS=$TOOLS/spark-jars
+# Iceberg's runtime is built for one minor version of Spark: see requirements-spark.txt.
+SPARK_ARTIFACTS=(
+    org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0
+    org.apache.iceberg:iceberg-aws-bundle:1.12.0
+    org.xerial:sqlite-jdbc:3.50.3.0
+)
 MICROMAMBA_RELEASE=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.2-0
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -23,6 +31,15 @@ have() { command -v "$1" >/dev/null 2>&1; }
 
 # from_caller PATH: a path that the user gave, made absolute.
 from_caller() { if [[ $1 == /* ]]; then echo "$1"; else echo "$CALLER_DIR/$1"; fi; }
+
+# given OPTION ARGUMENT...: whether the script need not supply it, as it is there or only help is asked for.
+given() {
+    local argument
+    for argument in "${@:2}"; do
+        [[ $argument == "$1" || $argument == "$1="* || $argument == --help || $argument == -h ]] && return
+    done
+    return 1
+}
 
 die() {
     printf 'error: %s\n' "$*" >&2
@@ -163,6 +180,32 @@ need_rest_catalog() {
     mvn --batch-mode --quiet --file "$REST_CATALOG/pom.xml" dependency:copy-dependencies -DoutputDirectory=jars >&2
     javac -proc:none -cp "$REST_CATALOG/jars/*" -d "$REST_CATALOG" "$source/Catalogs.java"
     cp -r "$source" "$REST_CATALOG/source"
+}
+
+# Spark 4.1 runs on Java 17 and 21 only, so the system's may be too new as well as too old.
+need_spark_java() {
+    "${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | grep -E 'version "(17|21)[."]' >/dev/null && return
+    conda_install "$TOOLS/spark-java" openjdk=21
+    export JAVA_HOME=$TOOLS/spark-java/lib/jvm
+}
+
+need_spark_jars() {
+    local artifact stamp=$SPARK_JARS/artifacts.txt
+    [[ -e $stamp && $(<"$stamp") == "${SPARK_ARTIFACTS[*]}" ]] && return
+    have mvn || apt_install Maven maven
+    say "Installing Iceberg's Spark runtime in $SPARK_JARS"
+    rm -rf "$SPARK_JARS"
+    for artifact in "${SPARK_ARTIFACTS[@]}"; do
+        mvn --quiet --batch-mode org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy \
+            -Dartifact="$artifact" -DoutputDirectory="$SPARK_JARS" >&2 || die "Maven could not fetch $artifact"
+    done
+    echo "${SPARK_ARTIFACTS[*]}" >"$stamp"
+}
+
+need_spark() {
+    venv_install "$SPARK_VENV" scripts/requirements-spark.txt
+    need_spark_java
+    need_spark_jars
 }
 
 need_chromium() {

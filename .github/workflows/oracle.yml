@@ -32,7 +32,7 @@ jobs:
           ALTER DATABASE OPEN;
           ALTER SYSTEM REGISTER;
           SQL
-      - run: rustup update stable
+      - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: scripts/test --test end_to_end oracle
         env:
           WAKELINE_TEST_ALL: "1"

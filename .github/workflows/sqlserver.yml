@@ -32,7 +32,7 @@ jobs:
           --health-interval 5s --health-retries 30
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable
+      - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - run: scripts/test --test end_to_end sqlserver
         env:
           WAKELINE_TEST_ALL: "1"
