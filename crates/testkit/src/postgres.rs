@@ -16,7 +16,7 @@ use crate::contents::join;
 use crate::{SourceRig, Tables, peer};
 
 /// A standby needs limits at least as high as its primary's.
-const SETTINGS: &str = "fsync = off\nmax_replication_slots = 64\nmax_wal_senders = 64\n";
+const SETTINGS: &str = "fsync = off\nmax_connections = 200\nmax_replication_slots = 64\nmax_wal_senders = 64\n";
 
 #[derive(Clone)]
 pub struct Server(Arc<Throwaway>);
@@ -48,7 +48,16 @@ impl Server {
     }
 
     fn start(programs: &Path, settings: &str) -> Self {
-        Self(Arc::new(Throwaway::start(programs, &format!("{SETTINGS}{settings}")).unwrap()))
+        let server = Throwaway::start(programs, &format!("{SETTINGS}{settings}")).unwrap();
+        // From version 16, this spares each of the superuser's logins 4,096 rounds of hashing. Other roles have them.
+        let url = reqwest::Url::parse(&server.url("postgres")).unwrap();
+        let rehash = format!(
+            "SELECT set_config(name, '1', true) FROM pg_settings WHERE name = 'scram_iterations';
+             ALTER ROLE postgres PASSWORD '{}'",
+            url.password().unwrap()
+        );
+        server.connect("postgres").unwrap().execute(&rehash).unwrap();
+        Self(Arc::new(server))
     }
 
     /// A standby that streams through the physical slot `standby`.
