@@ -1,7 +1,9 @@
+//! Real PostgreSQL servers, and a database in one as the source, read by psycopg.
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -10,10 +12,11 @@ use serde_json::json;
 use wakeline_core::{Source, Stop};
 use wakeline_postgres::{Connection, Names, Options, Postgres, Throwaway};
 
+use crate::contents::join;
 use crate::{SourceRig, Tables, peer};
 
 /// A standby needs limits at least as high as its primary's.
-const SETTINGS: &str = "fsync = off\nmax_replication_slots = 64\nmax_wal_senders = 64\n";
+const SETTINGS: &str = "fsync = off\nmax_connections = 200\nmax_replication_slots = 64\nmax_wal_senders = 64\n";
 
 #[derive(Clone)]
 pub struct Server(Arc<Throwaway>);
@@ -44,8 +47,17 @@ impl Server {
         Self::start(&versions()[0], "")
     }
 
-    fn start(programs: &std::path::Path, settings: &str) -> Self {
-        Self(Arc::new(Throwaway::start(programs, &format!("{SETTINGS}{settings}")).unwrap()))
+    fn start(programs: &Path, settings: &str) -> Self {
+        let server = Throwaway::start(programs, &format!("{SETTINGS}{settings}")).unwrap();
+        // From version 16, this spares each of the superuser's logins 4,096 rounds of hashing. Other roles have them.
+        let url = reqwest::Url::parse(&server.url("postgres")).unwrap();
+        let rehash = format!(
+            "SELECT set_config(name, '1', true) FROM pg_settings WHERE name = 'scram_iterations';
+             ALTER ROLE postgres PASSWORD '{}'",
+            url.password().unwrap()
+        );
+        server.connect("postgres").unwrap().execute(&rehash).unwrap();
+        Self(Arc::new(server))
     }
 
     /// A standby that streams through the physical slot `standby`.
@@ -77,11 +89,6 @@ impl Deref for Server {
 pub struct Database {
     pub server: Server,
     pub name: String,
-}
-
-pub(crate) fn join(rows: impl IntoIterator<Item = Vec<Option<String>>>) -> String {
-    let row = |cells: Vec<Option<String>>| cells.into_iter().map(|c| c.unwrap_or("NULL".into())).collect::<Vec<_>>();
-    rows.into_iter().map(|cells| row(cells).join(",")).collect::<Vec<_>>().join(";")
 }
 
 impl Database {

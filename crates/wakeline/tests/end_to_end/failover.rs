@@ -1,14 +1,13 @@
 //! Real standbys: promoted under a running pipeline, and read from.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use wakeline_core::{ErrorKind, Selection, Source, Stop};
 use wakeline_postgres::{Names, Options, Postgres};
-use wakeline_testkit::{Outcome, Server, SourceRig, wait_until};
+use wakeline_testkit::{Outcome, Server, SourceRig, meanwhile, wait_until};
 
-use crate::{ITEMS, Trial, private_trial, trial_in};
+use crate::{ITEMS, RECOPIED, Trial, private_trial, trial_in};
 
 const FEEDBACK: &str = "hot_standby_feedback = on";
 const LOGICAL_SLOT: &str = "FROM pg_replication_slots WHERE slot_type = 'logical'";
@@ -38,30 +37,10 @@ fn follow_remedy(trial: &Trial, standby: &Server, outcome: &Outcome) {
     catch_up(trial, standby);
 }
 
-/// Repeats `chore` on another thread for as long as `work` takes.
-fn meanwhile<T>(mut chore: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::SeqCst);
-        }
-    }
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !done.load(Ordering::SeqCst) {
-                chore();
-            }
-        });
-        let _done = Done(&done);
-        work()
-    })
-}
-
 /// A slot on a standby is made only once the primary has logged its running transactions.
 fn with_running_transactions_logged<T>(trial: &Trial, work: impl FnOnce() -> T) -> T {
     let mut primary = trial.source.connect();
-    let log_them = move || {
+    let log_them = move |_| {
         primary.execute("SELECT pg_log_standby_snapshot()").unwrap();
         std::thread::sleep(Duration::from_millis(100));
     };
@@ -105,7 +84,7 @@ fn a_synced_slot_carries_a_running_pipeline_through_a_failover() {
     trial.source.run_workload(2);
     trial.wait_until_equal();
     assert_eq!(trial.destination.query("ledger", "SELECT count(*) FROM t"), "12000");
-    running.stop().expect(0, &["now reading the primary"]).without("copied again");
+    running.stop().expect(0, &["now reading the primary"]).without(RECOPIED);
 }
 
 #[test]
@@ -133,7 +112,7 @@ fn a_failover_without_the_slot_is_a_gap() {
     read_from(&trial, &[&primary, &standby], "on_gap = 'fail'");
     trial.run(&["run", "--once"]).expect(1, &["no longer has all the changes", "resync"]);
     read_from(&trial, &[&primary, &standby], "");
-    trial.sync().expect(0, &["copied again"]);
+    trial.sync().expect(0, &[RECOPIED]);
 }
 
 #[test]
@@ -164,9 +143,8 @@ fn a_standby_is_copied_under_load_and_followed_through_its_promotion() {
 
     let mut writer = trial.source.connect();
     writer.execute("BEGIN; INSERT INTO receipts VALUES (-1, 0)").unwrap();
-    let mut seeds = 1..;
     let running = meanwhile(
-        || trial.source.run_workload(seeds.next().unwrap()),
+        |seed| trial.source.run_workload(seed),
         || {
             let running = trial.start();
             running.wait_for_log("SELECT pg_log_standby_snapshot();");
@@ -182,9 +160,9 @@ fn a_standby_is_copied_under_load_and_followed_through_its_promotion() {
     fail_over(&mut trial, &standby);
     trial.source.run_workload(100);
     trial.wait_until_equal();
-    running.stop().expect(0, &["now reading the primary", "is now a failover slot"]).without("copied again");
+    running.stop().expect(0, &["now reading the primary", "is now a failover slot"]).without(RECOPIED);
     trial.source.sql("DELETE FROM receipts WHERE account = -1");
-    trial.run(&["run", "--once"]).expect(0, &[]).without("copied again");
+    trial.run(&["run", "--once"]).expect(0, &[]).without(RECOPIED);
     assert_eq!(trial.destination.query("receipts", "SELECT account FROM t WHERE account < 0"), "-2");
 }
 
@@ -256,7 +234,7 @@ fn a_snapshot_on_a_standby_knows_exactly_what_it_contains() {
     trial.source.sql("CREATE SEQUENCE ids START 10");
     early.execute("BEGIN; INSERT INTO items VALUES (4, 'open')").unwrap();
     let (mut outer, mut inner) = (trial.source.connect(), trial.source.connect());
-    let commit_two = || {
+    let commit_two = |_| {
         outer.execute("BEGIN; INSERT INTO items VALUES (nextval('ids'))").unwrap();
         inner.execute("INSERT INTO items VALUES (nextval('ids'))").unwrap();
         outer.execute("COMMIT").unwrap();
@@ -305,7 +283,7 @@ fn a_slot_that_recovery_invalidates_is_a_gap() {
             running.log().contains("will try again")
         });
         trial.source.sql("DELETE FROM items WHERE id = 1");
-        running.wait_for_log("copied again");
+        running.wait_for_log(RECOPIED);
         trial.wait_until_equal();
         running.stop();
     });
@@ -317,15 +295,19 @@ fn a_slot_that_recovery_invalidates_is_a_gap() {
 }
 
 #[test]
-fn an_old_server_says_what_its_standby_cannot_do() {
+fn the_oldest_server_says_what_its_standby_cannot_do() {
     let trial = trial_in(Server::private_oldest().database(), ITEMS);
-    if trial.source.version() < 16 {
-        let standby = trial.source.server.standby("");
-        catch_up(&trial, &standby);
-        wait_until("it streams", || trial.run(&["check"]).stdout.contains("a failover would lose the slot"));
-        read_from(&trial, &[&standby], "");
-        trial.run(&["run"]).expect(1, &["only PostgreSQL 16 and later", "Connect to the primary"]);
-    }
+    let (version, standby) = (trial.source.version(), trial.source.server.standby(""));
+    catch_up(&trial, &standby);
+    let warning = if version < 17 { "a failover would lose the slot" } else { "can run ahead of the standby" };
+    wait_until("it streams", || trial.run(&["check"]).stdout.contains(warning));
+    read_from(&trial, &[&standby], "");
+    let refusal: &[&str] = if version < 16 {
+        &["only PostgreSQL 16 and later", "Connect to the primary"]
+    } else {
+        &["a standby cannot create it"]
+    };
+    trial.run(&["run"]).expect(1, refusal);
 }
 
 #[test]
