@@ -3,12 +3,12 @@
 mod catalog;
 mod data;
 mod delta;
-mod dialect;
+mod errors;
 mod feed;
+mod grace;
 mod iceberg;
 mod index;
 mod net;
-mod options;
 mod readers;
 mod setup;
 mod storage;
@@ -16,6 +16,6 @@ mod tables;
 
 pub use crate::delta::DeltaOptions;
 pub use crate::feed::{Files, FilesOptions};
-pub use crate::options::IcebergOptions;
+pub use crate::iceberg::IcebergOptions;
 pub use crate::setup::setup_script;
 pub use crate::tables::{Lake, Settings};

@@ -8,6 +8,7 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use tokio::runtime::Runtime;
+use url::Url;
 use wakeline_core::{Error, Result};
 
 /// It drives sockets and background uploads. Everything else runs on the thread that waits for it.
@@ -54,6 +55,18 @@ impl HttpConnector for Pool {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(Self))
     }
+}
+
+/// The address in a setting. Having no password or query, it can be shown.
+pub(crate) fn address(key: &str, text: &str) -> Result<Url> {
+    let is_plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none();
+    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+        Error::settings(
+            format!("`{key}` is not an address"),
+            "Start it with https://, and leave out any password or query.",
+        )
+    })
 }
 
 /// The innermost cause, which names no address.

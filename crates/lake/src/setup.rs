@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use wakeline_core::Result;
 
-use crate::options::Kind;
+use crate::iceberg::Kind;
 use crate::{DeltaOptions, FilesOptions, IcebergOptions};
 
 /// It holds no secret. `folder` is what relative paths start from.

@@ -12,8 +12,8 @@ use uuid::Uuid;
 use wakeline_core::{Error, ErrorKind, Result};
 
 use super::Swap;
+use crate::errors::invalid;
 use crate::storage::{Drafts, Folder, Storage};
-use crate::tables::invalid;
 
 pub(crate) type Properties = HashMap<String, String>;
 

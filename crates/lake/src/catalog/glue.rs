@@ -8,7 +8,8 @@ use wakeline_core::{Error, Result, TableName};
 use super::Swap;
 use super::http::{Reply, Request};
 use super::login::Login;
-use crate::options::address;
+use crate::errors::overtaken;
+use crate::net::address;
 use crate::storage::Keys;
 
 const ABSENT: &str = "EntityNotFoundException";
@@ -83,7 +84,7 @@ impl Glue {
         match reply.kind().as_str() {
             _ if reply.is_ok() => Ok(Swap::Done),
             // Not `Outdated`, which would have the files removed: if a proxy sent it twice, the conflict is with itself.
-            "ConcurrentModificationException" | PRESENT | ABSENT => Err(crate::tables::overtaken()),
+            "ConcurrentModificationException" | PRESENT | ABSENT => Err(overtaken()),
             _ => Err(reply.refusal(format_args!("commit to {name}"))),
         }
     }

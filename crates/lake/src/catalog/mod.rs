@@ -6,6 +6,7 @@
 //! version truly, and the new writer, whose own commit then fails, goes on from them. That is also how a commit is
 //! found whose answer was lost.
 
+mod dialect;
 mod entry;
 mod glue;
 mod http;
@@ -15,20 +16,19 @@ mod rest;
 mod sql;
 mod sql_database;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wakeline_core::{Error, Finding, Lease, PipelineRecord, Result, TableName};
 
+pub(crate) use self::dialect::Dialect;
 pub(crate) use self::entry::{Definition, Entry, Properties};
 use self::glue::Glue;
 use self::record::Records;
 use self::rest::Rest;
 pub(crate) use self::sql::Sql;
-use crate::IcebergOptions;
-use crate::dialect::Dialect;
-use crate::options::Kind;
-use crate::storage::{self, Cloud, Drafts, Folder, Storage, folder_name, local};
+use crate::iceberg::{IcebergOptions, Kind};
+use crate::storage::{self, Cloud, Drafts, Folder, Storage, local, own_folder};
 
 pub(crate) struct Catalog {
     backend: Backend,
@@ -73,7 +73,7 @@ impl Catalog {
     }
 
     /// The catalog, if its tables are in a local folder, where programs may also read them without it.
-    pub fn local(&self) -> Option<(&Sql, std::path::PathBuf)> {
+    pub fn local(&self) -> Option<(&Sql, PathBuf)> {
         let root = self.root.as_deref().filter(|root| !storage::is_cloud(root))?;
         if let Backend::Sql(sql) = &self.backend { Some((sql, local::path(root))) } else { None }
     }
@@ -213,9 +213,4 @@ impl Catalog {
     pub fn require(&self, lease: &Lease) -> Result<()> {
         if self.honours(lease)? { Ok(()) } else { Err(Error::taken_over(&lease.pipeline)) }
     }
-}
-
-/// From the warehouse.
-pub(crate) fn own_folder(name: &TableName) -> String {
-    format!("{}/{}", folder_name(&name.schema), folder_name(&name.name))
 }

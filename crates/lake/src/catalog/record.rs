@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use wakeline_core::{Error, PipelineRecord, Result, TableName};
 
 use super::{Catalog, Entry, Properties, Swap};
+use crate::errors::{invalid, overtaken};
 use crate::iceberg::{add_idle_snapshot, usual_properties};
 use crate::storage::Drafts;
-use crate::tables::{invalid, overtaken};
 
 const RECORD: &str = "wakeline.record";
 const EPOCH: &str = "wakeline.epoch";

@@ -17,7 +17,8 @@ use super::entry::{Definition, Entry, Properties};
 use super::http::{Reply, Request};
 use super::login::Login;
 use crate::IcebergOptions;
-use crate::options::address;
+use crate::errors::{gone, overtaken};
+use crate::net::address;
 use crate::storage::{Drafts, Keys, Storage};
 
 pub(super) struct Rest {
@@ -163,7 +164,7 @@ impl Rest {
 
     fn entry(self: &Arc<Self>, name: &TableName, mut loaded: Loaded) -> Result<Entry> {
         let (rest, name, keys) = (self.clone(), name.clone(), self.storage_keys(&mut loaded)?);
-        let renewal = move || rest.storage_keys(&mut rest.fetch(&name)?.ok_or_else(crate::tables::gone)?);
+        let renewal = move || rest.storage_keys(&mut rest.fetch(&name)?.ok_or_else(gone)?);
         let storage = Storage(self.storage.0.with_vended(keys, Box::new(renewal)).into());
         Entry::parse(loaded.metadata.get().as_bytes(), loaded.metadata_location.or(Some(String::new())), storage)
     }
@@ -221,7 +222,7 @@ impl Rest {
                 let Loaded { metadata, metadata_location, .. } = reply.json()?;
                 // The answer may already hold someone's later commit, which the next one must not be taken to follow.
                 let now = entry.replace(metadata.get().as_bytes(), metadata_location.or(Some(String::new())))?;
-                if now == snapshot { Ok(Swap::Done) } else { Err(crate::tables::overtaken()) }
+                if now == snapshot { Ok(Swap::Done) } else { Err(overtaken()) }
             }
         };
         let outcome = self.post(url, &body).and_then(take_on);

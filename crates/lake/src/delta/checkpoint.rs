@@ -12,7 +12,7 @@ use parquet::file::properties::WriterProperties;
 use wakeline_core::{Error, Result};
 
 use super::actions::Action;
-use crate::tables::invalid;
+use crate::errors::invalid;
 
 const BATCH_ROWS: usize = 1024;
 

@@ -15,11 +15,11 @@ use wakeline_core::{Checkpoint, Error, Lease, Publish, Result};
 use super::actions::{Action, Add, Domain, Metadata, Remove, file_key};
 use super::table::{DOMAIN, Files, Shadow, Table};
 use super::{schema, statistics};
+use crate::errors::overtaken;
 use crate::readers::Deletion;
 use crate::storage::Drafts;
 use crate::tables::files::Edits;
 use crate::tables::format::{Format, Purpose, Stored, require_whole};
-use crate::tables::overtaken;
 use crate::tables::target::Target;
 
 pub(super) fn commit(

@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::actions::{Action, Add, Domain, FileKey, Metadata, Protocol, Remove, file_key};
 use super::checkpoint;
+use crate::errors::{invalid, overtaken};
 use crate::storage::{CONCEALED, Storage};
-use crate::tables::{invalid, overtaken};
 
 const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const CHECKPOINT_EVERY: u64 = 10;

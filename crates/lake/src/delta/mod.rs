@@ -11,6 +11,7 @@ mod record;
 mod rename;
 mod schema;
 mod statistics;
+mod stored;
 mod table;
 
 use std::collections::HashMap;
@@ -24,10 +25,9 @@ use wakeline_core::{Capabilities, Error, Finding, Lease, OutputSchema, PipelineR
 pub use self::options::DeltaOptions;
 use self::record::Records;
 use self::table::Table;
-use crate::catalog::own_folder;
 use crate::data::Layout;
 use crate::readers::Deletion;
-use crate::storage::{Cloud, Storage, is_cloud, local};
+use crate::storage::{Cloud, Storage, is_cloud, local, own_folder};
 use crate::tables::format::{Format, Loaded, Policy, Stored};
 use crate::tables::vectors::Container;
 use crate::tables::{self, Lake, Settings};
@@ -46,8 +46,7 @@ impl Lake {
         let (root, storage) =
             (options.root(&folder)?, Storage(Cloud::new(options.storage, state.join("uploads"), true).into()));
         let deletion = if options.deletion_vectors { Deletion::Vectors } else { Deletion::Rewrite };
-        let (has_upkeep, reader_grace) = (options.upkeep, options.reader_grace);
-        let reader_grace = reader_grace.unwrap_or(crate::options::USUAL_GRACE);
+        let (has_upkeep, reader_grace) = (options.upkeep, options.reader_grace.0);
         let policy = Policy { state, has_upkeep, reader_grace, widens: false, vectors: Container::Delta };
         Ok(Self::new(Delta { root, storage, namespace, deletion, policy }))
     }
@@ -58,9 +57,8 @@ impl Lake {
         storage: Storage,
         namespace: String,
         state: PathBuf,
-        grace: Option<Duration>,
+        reader_grace: Duration,
     ) -> Self {
-        let reader_grace = grace.unwrap_or(crate::options::USUAL_GRACE);
         let policy = Policy { state, has_upkeep: true, reader_grace, widens: false, vectors: Container::Delta };
         Self::new(Delta { root, storage, namespace, deletion: Deletion::Vectors, policy })
     }

@@ -1,13 +1,12 @@
 //! A `[destinations.NAME]` section of type `delta`. It is not `Debug`, since it holds secrets.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use wakeline_core::Result;
 
-use crate::options::{duration, require_grace};
+use crate::grace::Grace;
 use crate::storage::{self, Keys, local};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -37,9 +36,9 @@ pub struct DeltaOptions {
     pub(super) upkeep: bool,
     /// How long a file stays after the last version that needs it. Set it above your longest query.
     /// Default: `"1h"`.
-    #[serde(default, deserialize_with = "duration")]
+    #[serde(default)]
     #[schemars(with = "String")]
-    pub(super) reader_grace: Option<Duration>,
+    pub(super) reader_grace: Grace,
 }
 
 fn yes() -> bool {
@@ -49,7 +48,7 @@ fn yes() -> bool {
 impl DeltaOptions {
     /// `folder` is what relative paths start from.
     pub fn validate(&self, folder: &Path) -> Result<()> {
-        self.root(folder).and(storage::validate_keys(&self.storage)).and(require_grace(self.reader_grace))
+        self.root(folder).and(storage::validate_keys(&self.storage)).and(self.reader_grace.validate())
     }
 
     pub(super) fn root(&self, folder: &Path) -> Result<String> {

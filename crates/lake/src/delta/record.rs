@@ -5,8 +5,8 @@
 
 use wakeline_core::{Error, PipelineRecord, Result};
 
+use crate::errors::{invalid, overtaken};
 use crate::storage::{Storage, folder_name, is_cloud, local};
-use crate::tables::{invalid, overtaken};
 
 pub(super) struct Records<'a> {
     storage: &'a Storage,

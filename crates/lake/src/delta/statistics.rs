@@ -13,7 +13,7 @@ use wakeline_core::{Error, Result};
 
 use super::actions::{Add, Vector, locate};
 use super::schema::physical_name;
-use crate::tables::{invalid, unreadable};
+use crate::errors::{invalid, unreadable};
 
 /// Raw, so that no decimal passes through a float.
 type ByColumn = BTreeMap<String, Box<RawValue>>;

@@ -2,22 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use iceberg::spec::{DataFile, ManifestEntry, ManifestStatus, PartitionSpec, Schema, SchemaRef};
+use iceberg::spec::SchemaRef;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use uuid::Uuid;
-use wakeline_core::{Checkpoint, Error, Lease, Result, Stop, TableName, read_versioned};
+use wakeline_core::{Checkpoint, Error, Result, TableName, read_versioned};
 
 use super::actions::{Add, Metadata, locate};
 use super::log::Log;
-use super::{Delta, commit, rename, schema, statistics};
-use crate::readers::Deletion;
+use super::{Delta, schema};
+use crate::errors::{invalid, robbed_if_missing};
 use crate::storage::{Folder, is_cloud, local};
-use crate::tables::format::{Contents, Listing, Purpose, Stored};
-use crate::tables::target::Target;
-use crate::tables::{invalid, robbed, robbed_if_missing, unreadable};
 
 pub(super) const DOMAIN: &str = "wakeline";
 const FORMAT: u32 = 1;
@@ -156,111 +152,6 @@ pub(super) fn taken(home: &str, by: &str) -> Error {
         format!("a Delta table already exists in {}, and belongs to {by}", home.trim_start_matches("file://")),
         remedy,
     )
-}
-
-fn entries<'a>(files: impl Iterator<Item = &'a Arc<Add>>, home: &str, schema: &Schema) -> Result<Vec<DataFile>> {
-    Ok(files
-        .map(|add| statistics::entries(add, home, schema))
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .collect())
-}
-
-impl Stored for Table {
-    fn data_folder(&self) -> Folder {
-        self.folder(format!("{}/data", self.home))
-    }
-
-    fn has_other_deletion(&mut self) -> bool {
-        self.lake.deletion == Deletion::Rewrite && self.log.files.values().any(|add| add.deletion_vector.is_some())
-    }
-
-    fn last_field_id(&mut self) -> &mut i32 {
-        &mut self.note.last_field_id
-    }
-
-    /// Another program's vacuum removes a folder that is empty.
-    fn recover(&self, lease: &Lease) -> Result<()> {
-        if lease.epoch == 0 { Ok(()) } else { self.data_folder().create() }
-    }
-
-    fn served_schema(&mut self) -> Result<SchemaRef> {
-        Ok(self.note.schema.clone())
-    }
-
-    fn serves(&mut self, schema: &Schema) -> Result<bool> {
-        Ok(self.log.metadata.as_ref().is_some_and(|metadata| schema::describes(metadata, schema)))
-    }
-
-    fn served_files(&mut self) -> Result<Vec<DataFile>> {
-        entries(self.log.files.values(), &self.home, &self.note.schema)
-    }
-
-    fn is_as_committed(&mut self) -> Result<Option<bool>> {
-        if self.note.is_edited {
-            return Ok(Some(false));
-        }
-        Ok(self.log.has_changes_after(self.note.version)?.map(|has_changes| !has_changes))
-    }
-
-    fn resume(&mut self, checkpoint: &Checkpoint) -> Result<Contents> {
-        self.base = match checkpoint.copy {
-            Some(_) => {
-                self.shadow()?.map(|shadow| (self.located(shadow.files.iter()), shadow.schema)).ok_or_else(robbed)?
-            }
-            None if self.log.metadata.as_ref().is_some_and(|metadata| !metadata.partition_columns.is_empty()) => {
-                return Err(unreadable("partitioned the destination table"));
-            }
-            None => (self.located(self.log.files.values()), self.note.schema.clone()),
-        };
-        let (files, schema) = (entries(self.base.0.values(), &self.home, &self.base.1)?, self.base.1.clone());
-        Ok(Contents { schema, spec: PartitionSpec::unpartition_spec().into(), files })
-    }
-
-    fn start_shadow(&mut self, is_trial: bool) -> Result<()> {
-        self.base.0.clear();
-        if is_trial { Ok(()) } else { self.data_folder().create().and(self.folder(self.log.folder.clone()).create()) }
-    }
-
-    fn listing(&self) -> Listing {
-        let ((files, schema), home) = (self.base.clone(), self.home.clone());
-        let entry = |file| ManifestEntry::builder().status(ManifestStatus::Existing).data_file(file).build();
-        Box::new(move |_| Ok(entries(files.values(), &home, &schema)?.into_iter().map(entry).collect()))
-    }
-
-    fn commit(&mut self, target: &mut Target, lease: &Lease, checkpoint: &Checkpoint, purpose: Purpose) -> Result<()> {
-        commit::commit(self, target, lease, checkpoint, purpose)
-    }
-
-    fn rename(self: Box<Self>, to: &TableName, lease: &Lease) -> Result<()> {
-        rename::rename(*self, to, lease)
-    }
-
-    fn stamp(&self) -> Option<String> {
-        Some(format!("{} {}", self.id, self.log.next_version()))
-    }
-
-    fn own_files(&self) -> Result<Vec<String>> {
-        self.data_folder().list_own()
-    }
-
-    fn needed_files(&mut self, _: &Stop, needs: &mut dyn FnMut(&str) -> bool) -> Result<bool> {
-        let shadow = self.shadow()?.map(|shadow| shadow.files).unwrap_or_default();
-        for location in self.locations(self.log.files.values().chain(&shadow)).chain(self.note.shadow.clone()) {
-            needs(&location);
-        }
-        Ok(true)
-    }
-
-    fn trim(&mut self) -> Result<()> {
-        const USUAL_RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
-        let metadata =
-            self.log.metadata.as_ref().filter(|it| it.setting("delta.enableExpiredLogCleanup") != Some("false"));
-        metadata.map_or(Ok(()), |it| {
-            self.log.trim(it.interval("delta.logRetentionDuration").unwrap_or(USUAL_RETENTION), self.note.version)
-        })
-    }
 }
 
 /// A table that was never committed leaves no empty folders.

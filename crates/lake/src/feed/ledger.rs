@@ -16,9 +16,8 @@ use uuid::Uuid;
 use wakeline_core::{Checkpoint, Error, ErrorKind, Lease, Owed, Result, TableName, read_versioned};
 
 use super::Feeds;
-use crate::catalog::own_folder;
-use crate::storage::{Drafts, is_cloud, is_draft, local};
-use crate::tables::{gone, invalid, overtaken};
+use crate::errors::{gone, invalid, overtaken};
+use crate::storage::{Drafts, is_cloud, is_draft, local, own_folder};
 
 const FORMAT: u32 = 1;
 

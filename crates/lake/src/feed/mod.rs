@@ -46,8 +46,13 @@ impl Files {
         let (root, style, roll_size) = (options.root(&folder)?, options.style()?, options.roll_size);
         let storage = Storage(Cloud::new(options.storage, state.join("uploads"), true).concealing().into());
         // No namespace's folder has a dot.
-        let lake =
-            Lake::private(format!("{root}/.wakeline/current"), storage.clone(), namespace, state, options.reader_grace);
+        let lake = Lake::private(
+            format!("{root}/.wakeline/current"),
+            storage.clone(),
+            namespace,
+            state,
+            options.reader_grace.0,
+        );
         Ok(Self(Arc::new(Feeds { root, storage, style, roll_size, lake })))
     }
 }

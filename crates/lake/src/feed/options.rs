@@ -1,7 +1,6 @@
 //! A `[destinations.NAME]` section of type `files`. It is not `Debug`, since it holds secrets.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::Error as _;
@@ -9,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use wakeline_core::{Error, Result};
 
 use super::formats::{Compression, Csv, Format, Style};
-use crate::options::{duration, require_grace};
+use crate::grace::Grace;
 use crate::storage::{self, Keys, local};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -49,9 +48,9 @@ pub struct FilesOptions {
     /// Replaced files of [the current rows](files.md#what-wakeline-keeps-for-itself) stay for one to two times this.
     /// Keep it above your longest `verify`.
     /// Default: `"1h"`.
-    #[serde(default, deserialize_with = "duration")]
+    #[serde(default)]
     #[schemars(with = "String")]
-    pub(super) reader_grace: Option<Duration>,
+    pub(super) reader_grace: Grace,
 }
 
 fn usual_size() -> u64 {
@@ -68,10 +67,7 @@ fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
 impl FilesOptions {
     /// `folder` is what relative paths start from.
     pub fn validate(&self, folder: &Path) -> Result<()> {
-        self.root(folder)
-            .and(self.style())
-            .and(storage::validate_keys(&self.storage))
-            .and(require_grace(self.reader_grace))
+        self.root(folder).and(self.style()).and(storage::validate_keys(&self.storage)).and(self.reader_grace.validate())
     }
 
     pub(super) fn root(&self, folder: &Path) -> Result<String> {

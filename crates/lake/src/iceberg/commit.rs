@@ -8,9 +8,9 @@ use std::collections::HashSet;
 use iceberg::spec::{FormatVersion, MAIN_BRANCH, Operation, Snapshot, TableMetadataBuilder};
 use wakeline_core::{Checkpoint, Lease, Publish, Result};
 
+use super::Place;
 use super::draft::Draft;
 use super::manifests::Version;
-use super::place::Place;
 use super::shadow::{SHADOW, Shadow};
 use super::snapshots::{self, POSITION, add_idle_snapshot};
 use super::table::{self, Table, json};

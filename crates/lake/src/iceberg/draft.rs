@@ -8,7 +8,7 @@ use iceberg::spec::{
 };
 use wakeline_core::Result;
 
-use super::invalid;
+use crate::errors::invalid;
 use crate::storage::{Drafts, Folder};
 
 /// The crate's writers want its asynchronous storage, which does not sync. They write here, and we store the bytes.

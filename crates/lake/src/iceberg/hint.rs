@@ -9,9 +9,9 @@ use std::path::PathBuf;
 
 use wakeline_core::{Lease, Result};
 
-use super::place::Place;
-use crate::catalog::{Sql, own_folder};
-use crate::storage::local;
+use super::Place;
+use crate::catalog::Sql;
+use crate::storage::{local, own_folder};
 
 const FILE: &str = "version-hint.text";
 

@@ -10,7 +10,7 @@ use iceberg::spec::{
 use wakeline_core::Result;
 
 use super::draft::Draft;
-use super::invalid;
+use crate::errors::invalid;
 use crate::storage::Storage;
 use crate::tables::entries::{FileId, with_first_row_id};
 use crate::tables::files::Edits;

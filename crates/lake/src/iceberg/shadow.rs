@@ -4,7 +4,7 @@ use iceberg::spec::{SchemaRef, TableMetadata};
 use serde::{Deserialize, Serialize};
 use wakeline_core::Result;
 
-use super::invalid;
+use crate::errors::invalid;
 
 pub(super) const SHADOW: &str = "wakeline.shadow";
 

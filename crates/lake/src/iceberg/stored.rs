@@ -6,15 +6,15 @@ use wakeline_core::{Checkpoint, Lease, Result, Stop, TableName};
 use super::commit::commit;
 use super::hint::Hint;
 use super::manifests::{Version, read_entries, read_list};
-use super::place::Place;
 use super::shadow::Shadow;
 use super::table::{DELETES, SCHEMA_ID, Table, number};
-use super::{snapshots, unreadable};
+use super::{Place, snapshots};
+use crate::errors::{robbed, robbed_if_missing, unreadable};
 use crate::readers::Deletion;
 use crate::storage::Folder;
 use crate::tables::format::{Contents, Listing, Purpose, Stored};
 use crate::tables::target::Target;
-use crate::tables::{partition, robbed, robbed_if_missing, schema};
+use crate::tables::{partition, schema};
 
 impl Table {
     fn served(&mut self) -> Result<(Version, Vec<DataFile>)> {

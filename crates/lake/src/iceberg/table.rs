@@ -5,9 +5,9 @@ use wakeline_core::{Checkpoint, Error, Lease, Result, TableName};
 
 use super::hint::Hint;
 use super::manifests::Version;
-use super::place::Place;
-use super::{add_idle_snapshot, invalid, overtaken};
+use super::{Place, add_idle_snapshot};
 use crate::catalog::{Entry, Properties, Swap};
+use crate::errors::{invalid, overtaken};
 use crate::readers::Deletion;
 use crate::storage::{Drafts, local};
 use crate::tables::format::Format;

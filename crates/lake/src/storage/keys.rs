@@ -12,7 +12,7 @@ use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKe
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig, StaticCredentialProvider};
 use wakeline_core::{Error, Result};
 
-use crate::net::Pool;
+use crate::net::{Pool, address};
 
 pub(crate) type Keys = BTreeMap<String, String>;
 
@@ -56,7 +56,7 @@ pub(crate) fn validate_keys(keys: &Keys) -> Result<()> {
     // A request's signer panics on these.
     match keys.iter().find(|(key, value)| value.contains(char::is_control) && !key.contains("service_account")) {
         Some((key, _)) => Err(Error::settings(format!("`{key}` in `storage` has a line break"), "Remove it.")),
-        None => keys.get("endpoint").map_or(Ok(()), |url| crate::options::address("endpoint", url).map(drop)),
+        None => keys.get("endpoint").map_or(Ok(()), |url| address("endpoint", url).map(drop)),
     }
 }
 
@@ -194,7 +194,7 @@ fn google(bucket: &str, own: &Keys, vended: &Keys) -> object_store::Result<Arc<d
 pub(super) fn connect(provider: Provider, bucket: &str, own: &Keys, vended: &Keys) -> Result<Arc<dyn ObjectStore>> {
     match provider {
         Provider::Aws => {
-            vended.get("s3.endpoint").map_or(Ok(()), |url| crate::options::address("s3.endpoint", url).map(drop))?;
+            vended.get("s3.endpoint").map_or(Ok(()), |url| address("s3.endpoint", url).map(drop))?;
             aws(own, vended)?.with_bucket_name(bucket).build().map(|store| Arc::new(store) as _)
         }
         Provider::Azure => azure(bucket, own, vended),

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use uuid::Uuid;
-use wakeline_core::{Error, Result};
+use wakeline_core::{Error, Result, TableName};
 
 pub(crate) use self::cloud::Cloud;
 pub(crate) use self::drafts::{Drafts, is_draft};
@@ -71,6 +71,11 @@ pub(crate) fn folder_name(name: &str) -> String {
     }
     let label: String = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     format!("{label}-{:08x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32)
+}
+
+/// The folder of a table's name, as a path from its lake's root.
+pub(crate) fn own_folder(name: &TableName) -> String {
+    format!("{}/{}", folder_name(&name.schema), folder_name(&name.name))
 }
 
 impl Storage {

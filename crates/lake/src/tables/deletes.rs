@@ -12,8 +12,9 @@ use iceberg::spec::{
 use roaring::RoaringBitmap;
 use wakeline_core::Result;
 
-use super::{entries, invalid, schema};
+use super::{entries, schema};
 use crate::data::{self, FileWriter, Layout, Rows};
+use crate::errors::invalid;
 use crate::storage::{Drafts, Folder, Storage};
 
 const FILE_PATH: i32 = 2_147_483_546;

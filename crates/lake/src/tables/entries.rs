@@ -9,8 +9,8 @@ use iceberg::spec::{
 };
 use wakeline_core::Result;
 
-use super::invalid;
 use crate::data::{Bound, WrittenFile};
+use crate::errors::invalid;
 
 /// Tells a table's entries apart. One file may hold many deletion vectors.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -11,10 +11,10 @@ use wakeline_core::{
 };
 
 use super::entries::FileId;
-use super::robbed_if_missing;
 use super::target::Target;
 use super::vectors::Container;
 use crate::data::Layout;
+use crate::errors::robbed_if_missing;
 use crate::storage::Folder;
 
 pub(crate) struct Policy {

@@ -11,8 +11,9 @@ use iceberg::spec::{DataFile, PartitionSpecRef, SchemaRef, Struct};
 use wakeline_core::{Arrangement, Direction, Error, Result};
 
 use super::vectors::Container;
-use super::{entries, invalid, partition};
+use super::{entries, partition};
 use crate::data::{FileWriter, Layout, Sorter};
+use crate::errors::invalid;
 use crate::storage::{Drafts, Folder};
 
 /// How a table's data files are made.

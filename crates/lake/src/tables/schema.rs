@@ -7,8 +7,8 @@ use arrow_schema::{DataType, Field};
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 use wakeline_core::{Column, ColumnType, Error, OutputSchema, Result};
 
-use super::invalid;
 use crate::data::Layout;
+use crate::errors::invalid;
 
 fn primitive(kind: &ColumnType) -> PrimitiveType {
     match kind {

@@ -7,9 +7,9 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use serde_json::json;
 use wakeline_core::{Error, Result};
 
-use super::invalid;
 use super::rows::Mould;
 use crate::data::damaged;
+use crate::errors::invalid;
 use crate::storage::{Drafts, Storage};
 
 /// The kind of file that holds them.

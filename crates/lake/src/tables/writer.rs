@@ -11,7 +11,8 @@ use super::format::{Address, Contents, Purpose, Stored};
 use super::rows::Mould;
 use super::target::Target;
 use super::upkeep::Presence;
-use super::{gone, partition, schema, unreadable};
+use super::{partition, schema};
+use crate::errors::{gone, unreadable};
 use crate::index::IndexFolder;
 use crate::storage::{Drafts, Folder, local};
 

@@ -16,13 +16,14 @@ use wakeline_core::{Error, Result, Stop};
 
 use super::plan::Group;
 use crate::data::{Rows, damaged};
+use crate::errors::invalid;
 use crate::storage::Drafts;
 use crate::tables::files::read_rows;
 use crate::tables::format::Listing;
 use crate::tables::live_file::LiveFile;
 use crate::tables::rows::Mould;
+use crate::tables::schema;
 use crate::tables::target::Target;
-use crate::tables::{invalid, schema};
 
 /// Format version 3 wants a row to keep these when it moves.
 const LINEAGE: [(i32, &str); 2] = [(2_147_483_540, "_row_id"), (2_147_483_539, "_last_updated_sequence_number")];

@@ -42,7 +42,7 @@ mod tests {
 
     use super::*;
     use crate::IcebergOptions;
-    use crate::options::Case;
+    use crate::iceberg::Case;
     use crate::readers::Deletion;
 
     #[test]

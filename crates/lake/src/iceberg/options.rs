@@ -1,18 +1,17 @@
 //! A `[destinations.NAME]` section of type `iceberg`. It is not `Debug`, since it holds secrets.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use url::Url;
 use wakeline_core::{Error, Result};
 
-use crate::dialect::Dialect;
+use crate::catalog::Dialect;
+use crate::grace::Grace;
+use crate::net::address;
 use crate::readers::{Audience, Reader};
-use crate::storage;
+use crate::storage::{self, Keys};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default, expecting = "a [destinations.NAME] section")]
@@ -61,7 +60,7 @@ pub struct IcebergOptions {
     /// Replaces Horizon's or Glue's usual address, as for a private link.
     url: Option<String>,
     /// The [keys of the cloud storage](iceberg.md#storage).
-    pub(crate) storage: BTreeMap<String, String>,
+    pub(crate) storage: Keys,
 
     /// 2 or 3. See [Deletes](iceberg.md#deletes).
     /// Default: by `readers`.
@@ -75,9 +74,8 @@ pub struct IcebergOptions {
     upkeep: Option<bool>,
     /// How long a file stays after the last version that needs it. Set it above your longest query.
     /// Default: `"1h"`.
-    #[serde(deserialize_with = "duration")]
     #[schemars(with = "String")]
-    reader_grace: Option<Duration>,
+    pub(super) reader_grace: Grace,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -101,33 +99,6 @@ pub(crate) enum Kind {
         database: String,
         role: String,
     },
-}
-
-pub(crate) const USUAL_GRACE: Duration = Duration::from_secs(3600);
-
-pub(crate) fn require_grace(grace: Option<Duration>) -> Result<()> {
-    match grace.is_some_and(|grace| grace < Duration::from_secs(1)) {
-        true => {
-            Err(Error::settings("`reader_grace` is under a second", "Make it longer than any query of the tables."))
-        }
-        false => Ok(()),
-    }
-}
-
-pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let duration = wakeline_core::parse_duration(&String::deserialize(deserializer)?);
-    duration.map(Some).map_err(|_| D::Error::custom("expected a duration, such as \"1h\""))
-}
-
-pub(crate) fn address(key: &str, text: &str) -> Result<Url> {
-    let is_plain =
-        |url: &Url| matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none();
-    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        Error::settings(
-            format!("`{key}` is not an address"),
-            "Start it with https://, and leave out any password or query.",
-        )
-    })
 }
 
 /// As Snowflake stores a name: in capitals, unless it is in quotes.
@@ -175,7 +146,7 @@ impl IcebergOptions {
         };
         objection.map_or(Ok(()), |cause| Err(Error::settings(cause, "docs/iceberg.md lists each catalog's keys.")))?;
         self.oauth_token_url.iter().try_for_each(|url| address("oauth_token_url", url).map(drop))?;
-        storage::validate_keys(&self.storage).and(self.audience()).and(require_grace(self.reader_grace))
+        storage::validate_keys(&self.storage).and(self.audience()).and(self.reader_grace.validate())
     }
 
     pub(crate) fn kind(&self, folder: &Path) -> Result<Kind> {
@@ -264,10 +235,6 @@ impl IcebergOptions {
 
     pub(crate) fn has_upkeep(&self) -> bool {
         self.upkeep.unwrap_or(!self.dialect().does_own_upkeep())
-    }
-
-    pub(crate) fn reader_grace(&self) -> Duration {
-        self.reader_grace.unwrap_or(USUAL_GRACE)
     }
 
     pub(crate) fn asks_for_credentials(&self) -> bool {
