@@ -20,8 +20,8 @@ pub fn setup_script(options: &IcebergOptions, folder: &Path) -> Result<String> {
              # databases and on the database `wakeline`.\n# {STORAGE}"
         ),
         Kind::Rest(_) => {
-            "# Allow Wakeline's login to create namespaces, and to create, read, change and rename tables, in the \
-                          tables'\n# namespaces and in the namespace `wakeline`."
+            "# Allow Wakeline's login to create namespaces, and to create, read, change and rename tables, in the tables'\n\
+             # namespaces and in the namespace `wakeline`."
                 .into()
         }
         Kind::Horizon { database, role, .. } => horizon(&database, &role),

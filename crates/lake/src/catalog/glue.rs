@@ -35,7 +35,7 @@ impl Glue {
     }
 
     /// `None` if what it is about does not exist.
-    fn get(&self, action: &str, body: Value) -> Result<Option<Value>> {
+    fn call_if_there(&self, action: &str, body: Value) -> Result<Option<Value>> {
         match self.call(action, body)? {
             reply if reply.is_ok() => reply.json().map(Some),
             reply if reply.kind() == ABSENT => Ok(None),
@@ -44,12 +44,12 @@ impl Glue {
     }
 
     pub fn check(&self) -> Result<String> {
-        self.get("GetDatabase", json!({"Name": "wakeline"})).map(|_| "logged in to Glue".into())
+        self.call_if_there("GetDatabase", json!({"Name": "wakeline"})).map(|_| "logged in to Glue".into())
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Value>> {
         Ok(self
-            .get("GetTable", json!({"DatabaseName": name.schema, "Name": name.name}))?
+            .call_if_there("GetTable", json!({"DatabaseName": name.schema, "Name": name.name}))?
             .map(|answer| answer["Table"].clone()))
     }
 
@@ -90,7 +90,7 @@ impl Glue {
     }
 
     fn require_database(&self, name: &str) -> Result<()> {
-        if self.get("GetDatabase", json!({"Name": name}))?.is_some() {
+        if self.call_if_there("GetDatabase", json!({"Name": name}))?.is_some() {
             return Ok(());
         }
         let reply = self.call("CreateDatabase", json!({"DatabaseInput": {"Name": name}}))?;
@@ -103,7 +103,7 @@ impl Glue {
 
     /// Its files stay.
     pub fn remove(&self, name: &TableName) -> Result<()> {
-        self.get("DeleteTable", json!({"DatabaseName": name.schema, "Name": name.name})).map(drop)
+        self.call_if_there("DeleteTable", json!({"DatabaseName": name.schema, "Name": name.name})).map(drop)
     }
 }
 

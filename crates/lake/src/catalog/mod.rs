@@ -28,7 +28,7 @@ use self::record::Records;
 use self::rest::Rest;
 pub(crate) use self::sql::Sql;
 use crate::iceberg::{IcebergOptions, Kind};
-use crate::storage::{self, Cloud, Drafts, Folder, Storage, local, own_folder};
+use crate::storage::{self, Drafts, Storage, local, own_folder};
 
 pub(crate) struct Catalog {
     backend: Backend,
@@ -57,9 +57,7 @@ pub(crate) enum Swap {
 impl Catalog {
     /// Connects to nothing yet.
     pub fn new(options: &IcebergOptions, folder: &Path, state: &Path) -> Result<Self> {
-        let storage = Storage(
-            Cloud::new(options.storage.clone(), state.join("uploads"), options.dialect() != Dialect::S3Tables).into(),
-        );
+        let storage = Storage::new(options.storage.clone(), state, options.dialect() != Dialect::S3Tables);
         let (backend, root) = match options.kind(folder)? {
             Kind::Sqlite(path) => (Backend::Sql(Sql::in_file(path.join("catalog.db"))), Some(local::location(&path))),
             Kind::Postgres(options, root) => (Backend::Sql(Sql::on_server(*options)), Some(root)),
@@ -74,8 +72,8 @@ impl Catalog {
 
     /// The catalog, if its tables are in a local folder, where programs may also read them without it.
     pub fn local(&self) -> Option<(&Sql, PathBuf)> {
-        let root = self.root.as_deref().filter(|root| !storage::is_cloud(root))?;
-        if let Backend::Sql(sql) = &self.backend { Some((sql, local::path(root))) } else { None }
+        let Backend::Sql(sql) = &self.backend else { return None };
+        Some((sql, storage::local_path(self.root.as_deref()?)?))
     }
 
     /// Whether a commit can be made to depend on the last one only by moving `main`.
@@ -93,14 +91,9 @@ impl Catalog {
             Backend::Glue(glue) => glue.check().map(Some),
             Backend::Rest(rest) => rest.check().map(Some),
         };
-        let stored = self.root.as_ref().filter(|root| storage::is_cloud(root)).map(|root| {
-            let folder = Folder {
-                storage: self.storage.clone(),
-                location: format!("{root}/wakeline"),
-                table: uuid::Uuid::nil(),
-            };
-            folder.list_own().map(|_| format!("{root} can be listed"))
-        });
+        let list =
+            |root: &String| self.storage.list(&format!("{root}/wakeline")).map(|_| format!("{root} can be listed"));
+        let stored = self.root.as_ref().filter(|root| storage::is_cloud(root)).map(list);
         let remote = reached.transpose().into_iter().chain(stored).map(|it| it.map_or_else(Finding::from, Finding::ok));
         remote.chain(self.local().into_iter().flat_map(|(_, warehouse)| local::check(&warehouse))).collect()
     }

@@ -93,7 +93,9 @@ impl Rest {
             return Ok(config);
         }
         let mut url = under(&self.base, ["config"]);
-        self.warehouse.iter().for_each(|name| url.set_query(Some(&form(name))));
+        if let Some(name) = &self.warehouse {
+            url.set_query(Some(&format!("warehouse={}", utf8_percent_encode(name, RESERVED))));
+        }
         let reply = Request::get(url).send(&self.login)?;
         if !reply.is_ok() {
             let remedy = "Check the catalog's address, the `token` or other login, and the `warehouse` or `database`.";
@@ -165,7 +167,7 @@ impl Rest {
     fn entry(self: &Arc<Self>, name: &TableName, mut loaded: Loaded) -> Result<Entry> {
         let (rest, name, keys) = (self.clone(), name.clone(), self.storage_keys(&mut loaded)?);
         let renewal = move || rest.storage_keys(&mut rest.fetch(&name)?.ok_or_else(gone)?);
-        let storage = Storage(self.storage.0.with_vended(keys, Box::new(renewal)).into());
+        let storage = self.storage.with_vended(keys, Box::new(renewal));
         Entry::parse(loaded.metadata.get().as_bytes(), loaded.metadata_location.or(Some(String::new())), storage)
     }
 
@@ -246,8 +248,4 @@ impl Rest {
 
 fn identifier(name: &TableName) -> Value {
     json!({"namespace": [name.schema], "name": name.name})
-}
-
-fn form(warehouse: &str) -> String {
-    format!("warehouse={}", utf8_percent_encode(warehouse, RESERVED))
 }

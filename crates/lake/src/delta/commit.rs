@@ -33,7 +33,7 @@ pub(super) fn commit(
     let stays_shadow = target.is_shadow && purpose == Purpose::Replicate(Publish::Nothing);
     if target.is_shadow && !stays_shadow {
         require_whole(
-            Vec::from_iter(table.locations(table.base.0.values())).iter().map(String::as_str),
+            Vec::from_iter(table.locations(table.base.files.values())).iter().map(String::as_str),
             &table.data_folder(),
         )?;
     }
@@ -41,19 +41,19 @@ pub(super) fn commit(
     let mut unseen: HashSet<String> = edits.added.iter().map(|file| file.file_path().into()).collect();
     unseen.extend(table.locations(table.shadow().unwrap_or_default().iter().flat_map(|shadow| &shadow.files)));
     unseen.extend(table.note.shadow.take().map(|path| format!("{}/{path}", table.home)));
-    apply(&mut table.base.0, &edits)?;
-    table.base.1 = target.mould.schema.clone();
+    apply(&mut table.base.files, &edits)?;
+    table.base.schema = target.mould.schema.clone();
 
     let mut actions = Vec::new();
     if stays_shadow {
         write_shadow(
             table,
-            Shadow { schema: table.base.1.clone(), files: table.base.0.values().cloned().collect() },
+            Shadow { schema: table.base.schema.clone(), files: table.base.files.values().cloned().collect() },
             &mut target.drafts,
         )?;
     } else {
-        table.note.schema = table.base.1.clone();
-        actions = difference(table, &table.base.0, purpose != Purpose::Upkeep);
+        table.note.schema = table.base.schema.clone();
+        actions = difference(table, &table.base.files, purpose != Purpose::Upkeep);
     }
     table.note.checkpoint = Some(serde_json::value::to_raw_value(checkpoint).map_err(Error::internal)?);
     (table.note.version, table.note.is_edited) = (table.log.next_version(), false);
@@ -61,7 +61,7 @@ pub(super) fn commit(
     let operation = if purpose == Purpose::Upkeep { "OPTIMIZE" } else { "MERGE" };
     save(table, lease, (operation, redefines), actions, &mut target.drafts)?;
 
-    table.locations(table.base.0.values()).for_each(|location| _ = unseen.remove(&location));
+    table.locations(table.base.files.values()).for_each(|location| _ = unseen.remove(&location));
     table.lake.storage.remove_soon(unseen.into_iter().collect());
     // Another program's vacuum spares a file for as long as its removal is remembered.
     let policy = &table.lake.policy;

@@ -205,7 +205,7 @@ impl Log {
         actions.extend(self.domains.values().map(|domain| Action { domain_metadata: Some(domain.clone()), ..none() }));
         actions.extend(self.files.values().map(|add| Action { add: Some(add.clone()), ..none() }));
         actions.extend(self.tombstones.values().map(|remove| Action { remove: Some(remove.clone()), ..none() }));
-        let name = format!("{version:020}.checkpoint.{}", self.storage.0.extension);
+        let name = format!("{version:020}.checkpoint.{}", self.storage.extension);
         self.storage.overwrite(&self.location(&name), checkpoint::encode(&actions)?)?;
         self.checkpointed = version;
         self.storage.overwrite(

@@ -14,7 +14,6 @@ mod statistics;
 mod stored;
 mod table;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +26,7 @@ use self::record::Records;
 use self::table::Table;
 use crate::data::Layout;
 use crate::readers::Deletion;
-use crate::storage::{Cloud, Storage, is_cloud, local, own_folder};
+use crate::storage::{Storage, is_cloud, local, local_path, own_folder};
 use crate::tables::format::{Format, Loaded, Policy, Stored};
 use crate::tables::vectors::Container;
 use crate::tables::{self, Lake, Settings};
@@ -43,8 +42,7 @@ struct Delta {
 impl Lake {
     pub fn delta(Settings { options, namespace, folder, state }: Settings<DeltaOptions>) -> Result<Self> {
         options.validate(&folder)?;
-        let (root, storage) =
-            (options.root(&folder)?, Storage(Cloud::new(options.storage, state.join("uploads"), true).into()));
+        let (root, storage) = (options.root(&folder)?, Storage::new(options.storage, &state, true));
         let deletion = if options.deletion_vectors { Deletion::Vectors } else { Deletion::Rewrite };
         let (has_upkeep, reader_grace) = (options.upkeep, options.reader_grace.0);
         let policy = Policy { state, has_upkeep, reader_grace, widens: false, vectors: Container::Delta };
@@ -85,8 +83,8 @@ impl Format for Delta {
     }
 
     fn check(&self) -> Vec<Finding> {
-        if !is_cloud(&self.root) {
-            return local::check(&local::path(&self.root));
+        if let Some(path) = local_path(&self.root) {
+            return local::check(&path);
         }
         let listed = self.records("").epoch().map(|_| format!("{} can be listed", self.root));
         vec![listed.map_or_else(Finding::from, Finding::ok)]
@@ -115,12 +113,7 @@ impl Format for Delta {
                 "Use `sort_by`, by which Delta's readers also skip files.",
             ));
         }
-        let mut names = HashMap::new();
-        match output
-            .columns
-            .iter()
-            .find_map(|column| Some((names.insert(column.name.to_lowercase(), &column.name)?, &column.name)))
-        {
+        match tables::schema::namesakes(output, str::to_lowercase) {
             Some((one, other)) => Err(Error::blocked(
                 format!("columns {one:?} and {other:?} differ only in case, which Delta does not allow"),
                 "Rename one, or leave it out with `exclude_columns`.",

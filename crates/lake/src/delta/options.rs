@@ -7,7 +7,7 @@ use serde::Deserialize;
 use wakeline_core::Result;
 
 use crate::grace::Grace;
-use crate::storage::{self, Keys, local};
+use crate::storage::{self, Keys};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [destinations.NAME] section")]
@@ -61,6 +61,6 @@ impl DeltaOptions {
     }
 
     pub fn local_folder(&self, folder: &Path) -> Option<PathBuf> {
-        self.root(folder).ok().filter(|root| !storage::is_cloud(root)).map(|root| local::path(&root))
+        storage::local_path(&self.root(folder).ok()?)
     }
 }

@@ -6,7 +6,7 @@
 use wakeline_core::{Error, PipelineRecord, Result};
 
 use crate::errors::{invalid, overtaken};
-use crate::storage::{Storage, folder_name, is_cloud, local};
+use crate::storage::{Storage, create_folder, folder_name};
 
 pub(super) struct Records<'a> {
     storage: &'a Storage,
@@ -44,9 +44,7 @@ impl<'a> Records<'a> {
         if self.epoch()? != expected_epoch {
             return Err(Error::taken_over(&record.pipeline));
         }
-        if !is_cloud(&self.folder) {
-            local::create_folder(&local::path(&self.folder))?;
-        }
+        create_folder(&self.folder)?;
         let is_written = match record.epoch == expected_epoch {
             true => self.storage.overwrite(&location, text).map(|()| true)?,
             false => self.storage.write_new(&location, text)?,

@@ -7,11 +7,11 @@ use iceberg::spec::{DataFile, ManifestEntry, ManifestStatus, PartitionSpec, Sche
 use wakeline_core::{Checkpoint, Lease, Result, Stop, TableName};
 
 use super::actions::Add;
-use super::table::Table;
+use super::table::{Base, Table};
 use super::{commit, rename, schema, statistics};
 use crate::errors::{robbed, unreadable};
 use crate::readers::Deletion;
-use crate::storage::Folder;
+use crate::storage::{Folder, create_folder};
 use crate::tables::format::{Contents, Listing, Purpose, Stored};
 use crate::tables::target::Target;
 
@@ -26,7 +26,7 @@ fn entries<'a>(files: impl Iterator<Item = &'a Arc<Add>>, home: &str, schema: &S
 
 impl Stored for Table {
     fn data_folder(&self) -> Folder {
-        self.folder(format!("{}/data", self.home))
+        Folder { storage: self.lake.storage.clone(), location: format!("{}/data", self.home), table: self.id }
     }
 
     fn has_other_deletion(&mut self) -> bool {
@@ -62,7 +62,7 @@ impl Stored for Table {
     }
 
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<Contents> {
-        self.base = match checkpoint.copy {
+        let (files, schema) = match checkpoint.copy {
             Some(_) => {
                 self.shadow()?.map(|shadow| (self.located(shadow.files.iter()), shadow.schema)).ok_or_else(robbed)?
             }
@@ -71,17 +71,18 @@ impl Stored for Table {
             }
             None => (self.located(self.log.files.values()), self.note.schema.clone()),
         };
-        let (files, schema) = (entries(self.base.0.values(), &self.home, &self.base.1)?, self.base.1.clone());
+        self.base = Base { files, schema: schema.clone() };
+        let files = entries(self.base.files.values(), &self.home, &schema)?;
         Ok(Contents { schema, spec: PartitionSpec::unpartition_spec().into(), files })
     }
 
     fn start_shadow(&mut self, is_trial: bool) -> Result<()> {
-        self.base.0.clear();
-        if is_trial { Ok(()) } else { self.data_folder().create().and(self.folder(self.log.folder.clone()).create()) }
+        self.base.files.clear();
+        if is_trial { Ok(()) } else { self.data_folder().create().and(create_folder(&self.log.folder)) }
     }
 
     fn listing(&self) -> Listing {
-        let ((files, schema), home) = (self.base.clone(), self.home.clone());
+        let (Base { files, schema }, home) = (self.base.clone(), self.home.clone());
         let entry = |file| ManifestEntry::builder().status(ManifestStatus::Existing).data_file(file).build();
         Box::new(move |_| Ok(entries(files.values(), &home, &schema)?.into_iter().map(entry).collect()))
     }

@@ -13,7 +13,7 @@ use super::actions::{Add, Metadata, locate};
 use super::log::Log;
 use super::{Delta, schema};
 use crate::errors::{invalid, robbed_if_missing};
-use crate::storage::{Folder, is_cloud, local};
+use crate::storage::{local_path, shown};
 
 pub(super) const DOMAIN: &str = "wakeline";
 const FORMAT: u32 = 1;
@@ -48,22 +48,28 @@ pub(super) struct Shadow {
     pub files: Vec<Arc<Add>>,
 }
 
+/// What the next commit builds on: the table or its shadow.
+#[derive(Clone)]
+pub(super) struct Base {
+    pub files: Files,
+    pub schema: SchemaRef,
+}
+
 pub(super) struct Table {
     pub lake: Arc<Delta>,
     pub home: String,
     pub id: Uuid,
     pub log: Log,
     pub note: Note,
-    /// What the next commit builds on, and its columns.
-    pub base: (Files, SchemaRef),
+    pub base: Base,
     /// What a renamed table brings to its next entry.
     pub inherited: Option<Metadata>,
 }
 
 impl Table {
     pub fn new(lake: &Arc<Delta>, source: &TableName, schema: SchemaRef) -> Self {
-        let (home, last_field_id, base) =
-            (lake.home(source), schema.highest_field_id(), (Files::new(), schema.clone()));
+        let (home, last_field_id) = (lake.home(source), schema.highest_field_id());
+        let base = Base { files: Files::new(), schema: schema.clone() };
         let (checkpoint, version, shadow, moved_from, is_edited) = Default::default();
         let note = Note {
             format: FORMAT,
@@ -104,27 +110,13 @@ impl Table {
         let highest = metadata.setting("delta.columnMapping.maxColumnId").and_then(|id| id.parse().ok());
         note.last_field_id = note.last_field_id.max(highest.unwrap_or(0));
         let checkpoint = note.checkpoint.as_ref().map(|text| Checkpoint::from_json(text.get())).transpose()?;
-        Ok(Some((
-            Self {
-                lake: lake.clone(),
-                home,
-                id: metadata.id,
-                base: (Files::new(), note.schema.clone()),
-                log,
-                note,
-                inherited: None,
-            },
-            checkpoint,
-        )))
+        let (id, base) = (metadata.id, Base { files: Files::new(), schema: note.schema.clone() });
+        Ok(Some((Self { lake: lake.clone(), home, id, log, note, base, inherited: None }, checkpoint)))
     }
 
     /// Tells these rows from those of every other table, and of this one at any other of Wakeline's commits.
     pub fn origin(&self) -> String {
         format!("{} {}", self.id, self.note.version)
-    }
-
-    pub fn folder(&self, location: String) -> Folder {
-        Folder { storage: self.lake.storage.clone(), location, table: self.id }
     }
 
     pub fn located<'a>(&self, files: impl Iterator<Item = &'a Arc<Add>>) -> Files {
@@ -148,17 +140,15 @@ impl Table {
 
 pub(super) fn taken(home: &str, by: &str) -> Error {
     let remedy = "Give the pipeline another `namespace`, or delete that table.";
-    Error::blocked(
-        format!("a Delta table already exists in {}, and belongs to {by}", home.trim_start_matches("file://")),
-        remedy,
-    )
+    Error::blocked(format!("a Delta table already exists in {}, and belongs to {by}", shown(home)), remedy)
 }
 
 /// A table that was never committed leaves no empty folders.
 impl Drop for Table {
     fn drop(&mut self) {
-        if self.log.next_version() == 0 && !is_cloud(&self.home) {
-            let home = local::path(&self.home);
+        if self.log.next_version() == 0
+            && let Some(home) = local_path(&self.home)
+        {
             let _ = [home.join("data"), home.join("_delta_log"), home].iter().try_for_each(std::fs::remove_dir);
         }
     }

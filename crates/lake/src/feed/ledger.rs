@@ -17,7 +17,7 @@ use wakeline_core::{Checkpoint, Error, ErrorKind, Lease, Owed, Result, TableName
 
 use super::Feeds;
 use crate::errors::{gone, invalid, overtaken};
-use crate::storage::{Drafts, is_cloud, is_draft, local, own_folder};
+use crate::storage::{self, Drafts, is_cloud, is_draft, local, own_folder};
 
 const FORMAT: u32 = 1;
 
@@ -138,7 +138,7 @@ impl Ledger {
     }
 
     pub fn shown(&self) -> &str {
-        self.home.trim_start_matches("file://")
+        storage::shown(&self.home)
     }
 
     fn at_desk(&self, name: &str) -> String {
@@ -146,9 +146,7 @@ impl Ledger {
     }
 
     pub fn stage(&self) -> Result<Stage> {
-        if !is_cloud(&self.desk) {
-            local::create_folder(&local::path(&self.desk))?;
-        }
+        storage::create_folder(&self.desk)?;
         Ok(Stage { folder: self.desk.clone(), number: self.number + 1 })
     }
 

@@ -19,7 +19,7 @@ use self::formats::Style;
 use self::ledger::Ledger;
 pub use self::options::FilesOptions;
 use self::writer::Writer;
-use crate::storage::{Cloud, Storage};
+use crate::storage::Storage;
 use crate::tables::{Lake, Settings};
 
 /// It creates nothing until something is saved.
@@ -44,7 +44,7 @@ impl Files {
     pub fn new(Settings { options, namespace, folder, state }: Settings<FilesOptions>) -> Result<Self> {
         options.validate(&folder)?;
         let (root, style, roll_size) = (options.root(&folder)?, options.style()?, options.roll_size);
-        let storage = Storage(Cloud::new(options.storage, state.join("uploads"), true).concealing().into());
+        let storage = Storage::new(options.storage, &state, true).concealing();
         // No namespace's folder has a dot.
         let lake = Lake::private(
             format!("{root}/.wakeline/current"),

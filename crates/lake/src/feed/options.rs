@@ -9,7 +9,7 @@ use wakeline_core::{Error, Result};
 
 use super::formats::{Compression, Csv, Format, Style};
 use crate::grace::Grace;
-use crate::storage::{self, Keys, local};
+use crate::storage::{self, Keys};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [destinations.NAME] section")]
@@ -94,6 +94,6 @@ impl FilesOptions {
     }
 
     pub fn local_folder(&self, folder: &Path) -> Option<PathBuf> {
-        self.root(folder).ok().filter(|root| !storage::is_cloud(root)).map(|root| local::path(&root))
+        storage::local_path(&self.root(folder).ok()?)
     }
 }

@@ -9,6 +9,7 @@ use wakeline_core::{Error, Result};
 
 use super::Feeds;
 use super::ledger::{Parcel, Stage};
+use crate::storage::shown;
 
 /// How many bytes of rows are encoded between two looks at a file's size.
 const LARGEST_PIECE: usize = 1 << 20;
@@ -54,7 +55,7 @@ fn write_files(feeds: &Feeds, stage: &Stage, rows: Receiver<RecordBatch>, memory
     while let Some(first) = rows.next() {
         let name = stage.new_name();
         let location = format!("{}/{name}", stage.folder);
-        let failed = |error| Error::io(format_args!("write {}", location.trim_start_matches("file://")), &error);
+        let failed = |error| Error::io(format_args!("write {}", shown(&location)), &error);
         let file = parcel.drafts.create(storage, &location)?;
         let size = || file.metadata().map(|facts| facts.len());
         let more = std::iter::from_fn(|| size().is_ok_and(|size| size < *roll_size).then(|| rows.next())?);

@@ -72,7 +72,7 @@ pub(super) fn commit(
         properties.insert(table::SCHEMA_ID.into(), target.mould.schema.schema_id().to_string());
         properties.insert(table::DELETES.into(), table.deletion.name().into());
     }
-    conclude(table, properties, purpose)?;
+    update_properties(table, properties, purpose)?;
     table.save(lease, &mut target.drafts)?;
 
     let needed: HashSet<&str> =
@@ -104,7 +104,7 @@ fn expiring(table: &mut Table, purpose: Purpose) -> Result<Vec<i64>> {
 }
 
 /// Sets the properties that differ, and removes what has had its time.
-fn conclude(table: &mut Table, mut properties: Properties, purpose: Purpose) -> Result<()> {
+fn update_properties(table: &mut Table, mut properties: Properties, purpose: Purpose) -> Result<()> {
     let surplus = expiring(table, purpose)?;
     let stored = table.entry.metadata()?.properties();
     let is_over = |key: &String| stored.contains_key(key) && !properties.contains_key(key);

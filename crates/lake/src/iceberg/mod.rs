@@ -98,15 +98,13 @@ impl Format for Iceberg {
     }
 
     fn adapt(&self, output: &OutputSchema) -> Result<OutputSchema> {
-        let (mut cased, mut originals) = (output.clone(), HashMap::new());
-        cased.is_key &= self.catalog.dialect != Dialect::Unity;
-        for (column, original) in cased.columns.iter_mut().zip(&output.columns) {
-            column.name = self.case.apply(&original.name);
-            if let Some(other) = originals.insert(column.name.clone(), &original.name) {
-                let cause = format!("columns {other:?} and {:?} would have the same name", original.name);
-                return Err(Error::blocked(cause, "Leave `case` out, or one of them with `exclude_columns`."));
-            }
+        if let Some((one, other)) = schema::namesakes(output, |name| self.case.apply(name)) {
+            let cause = format!("columns {one:?} and {other:?} would have the same name");
+            return Err(Error::blocked(cause, "Leave `case` out, or one of them with `exclude_columns`."));
         }
+        let mut cased = output.clone();
+        cased.is_key &= self.catalog.dialect != Dialect::Unity;
+        cased.columns.iter_mut().for_each(|column| column.name = self.case.apply(&column.name));
         Ok(cased)
     }
 

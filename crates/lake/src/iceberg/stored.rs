@@ -61,25 +61,20 @@ impl Stored for Table {
     }
 
     fn resume(&mut self, checkpoint: &Checkpoint) -> Result<Contents> {
-        let (arrangement, files) = (checkpoint.output().arrangement, &mut Vec::new());
-        let (schema, spec) = if checkpoint.copy.is_some() {
+        let arrangement = checkpoint.output().arrangement;
+        let ((version, files), spec, schema) = if checkpoint.copy.is_some() {
             let Shadow { manifest_list, schema, .. } = Shadow::of(self.entry.metadata()?)?.ok_or_else(robbed)?;
-            (self.version, *files) =
-                Version::load(&self.entry.storage, Some(&manifest_list)).map_err(robbed_if_missing)?;
-            (schema.clone(), Some(partition::provisional_spec(&schema, &arrangement)?))
+            let shadow = Version::load(&self.entry.storage, Some(&manifest_list)).map_err(robbed_if_missing)?;
+            (shadow, Some(partition::provisional_spec(&schema, &arrangement)?), schema)
         } else {
-            (self.version, *files) = self.served()?;
-            let metadata = self.entry.metadata()?;
+            let (served, metadata) = (self.served()?, self.entry.metadata()?);
             let schema = number(metadata, SCHEMA_ID).and_then(|id| metadata.schema_by_id(id));
             let schema = schema.ok_or_else(|| unreadable("changed the destination table's columns"))?;
-            (schema.clone(), partition::find_spec(metadata, schema, &arrangement))
+            (served, partition::find_spec(metadata, schema, &arrangement), schema.clone())
         };
+        self.version = version;
         let spec = spec.filter(|spec| self.version.has_only_spec(spec.spec_id()));
-        Ok(Contents {
-            schema,
-            spec: spec.ok_or_else(|| unreadable("partitioned the destination table"))?,
-            files: std::mem::take(files),
-        })
+        Ok(Contents { schema, spec: spec.ok_or_else(|| unreadable("partitioned the destination table"))?, files })
     }
 
     fn start_shadow(&mut self, is_trial: bool) -> Result<()> {

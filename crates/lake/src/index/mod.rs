@@ -67,7 +67,7 @@ pub(crate) struct Index {
 
 impl Index {
     /// `seed` must be the same each time the folder is opened.
-    pub fn open(folder: PathBuf, seed: &[u8; 16]) -> Self {
+    fn open(folder: PathBuf, seed: &[u8; 16]) -> Self {
         let mut runs = Vec::new();
         for file in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
             match Run::open(&file.path()) {

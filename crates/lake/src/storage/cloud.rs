@@ -27,14 +27,12 @@ const MOST_PREFETCHES: usize = 128;
 type Store = Arc<dyn ObjectStore>;
 
 /// Asks the catalog for a table's credentials again.
-pub(crate) type Renewal = Box<dyn Fn() -> Result<Keys> + Send + Sync>;
+pub(super) type Renewal = Box<dyn Fn() -> Result<Keys> + Send + Sync>;
 
-pub(crate) struct Cloud {
-    pub own: Keys,
+pub(super) struct Cloud {
+    own: Keys,
     /// Where a file grows until it is uploaded.
     pub spool: PathBuf,
-    /// What the names of Parquet files end in.
-    pub extension: &'static str,
     /// Whether it lets objects be deleted.
     removes: bool,
     renewal: Option<Renewal>,
@@ -88,15 +86,9 @@ fn failed(action: &str, location: &str, error: &object_store::Error) -> Error {
 
 impl Cloud {
     pub fn new(own: Keys, spool: PathBuf, removes: bool) -> Self {
-        Self { own, spool, extension: "parquet", removes, renewal: None, session: Mutex::default() }
+        Self { own, spool, removes, renewal: None, session: Mutex::default() }
     }
 
-    /// For tables that a search for Parquet files is not to find.
-    pub fn concealing(self) -> Self {
-        Self { extension: super::CONCEALED, ..self }
-    }
-
-    /// The same, with what a catalog says about one table's storage.
     pub fn with_vended(&self, vended: Keys, renewal: Renewal) -> Self {
         let (own, spool) = (self.own.clone(), self.spool.clone());
         Self { own, spool, renewal: Some(renewal), session: Session::new(vended).into(), ..*self }
@@ -118,7 +110,7 @@ impl Cloud {
 
     /// A catalog's credentials may end unannounced, and providers report that in many ways. So any failure earns one
     /// more attempt with new ones.
-    pub(super) fn ask<T>(
+    pub fn ask<T>(
         &self,
         action: &str,
         location: &str,
@@ -139,7 +131,7 @@ impl Cloud {
         cache::get(location).map_or_else(|| fetch().inspect(|bytes| cache::put(location, bytes)), Ok)
     }
 
-    pub(super) fn prefetch<'a>(&self, locations: impl Iterator<Item = &'a str>) -> Result<()> {
+    pub fn prefetch<'a>(&self, locations: impl Iterator<Item = &'a str>) -> Result<()> {
         let lacking = locations.filter(|location| cache::get(location).is_none()).take(MOST_PREFETCHES);
         let lacking =
             lacking.map(|location| Ok((location, self.store(location, false)?))).collect::<Result<Vec<_>>>()?;
@@ -155,7 +147,7 @@ impl Cloud {
     }
 
     /// Its size, and its first bytes: all of them if it is small.
-    pub(super) fn start_of(&self, location: &str) -> Result<(u64, Bytes)> {
+    pub fn start_of(&self, location: &str) -> Result<(u64, Bytes)> {
         if let Some(bytes) = cache::get(location) {
             return Ok((bytes.len() as u64, bytes));
         }
@@ -170,26 +162,26 @@ impl Cloud {
         Ok((size, bytes))
     }
 
-    pub(super) fn ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    pub fn ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         self.ask("read", location, async |store, path| store.get_ranges(&path, ranges).await)
     }
 
-    pub(super) fn require(&self, location: &str) -> Result<()> {
+    pub fn require(&self, location: &str) -> Result<()> {
         self.ask("look for", location, async |store, path| store.head(&path).await).map(drop)
     }
 
-    pub(super) fn put(&self, location: &str, bytes: &Bytes) -> Result<()> {
+    pub fn put(&self, location: &str, bytes: &Bytes) -> Result<()> {
         self.ask("write", location, async |store, path| store.put(&path, bytes.clone().into()).await.map(drop))
     }
 
     /// One attempt, in the background. It tells whether it worked; meanwhile the file is read from memory.
-    pub(super) fn start_put(&self, location: &str, bytes: Bytes) -> Result<JoinHandle<bool>> {
+    pub fn start_put(&self, location: &str, bytes: Bytes) -> Result<JoinHandle<bool>> {
         cache::put(location, &bytes);
         let (store, path) = self.store(location, false)?;
         Ok(net::runtime()?.spawn(async move { store.put(&path, bytes.into()).await.is_ok() }))
     }
 
-    pub(super) fn start_remove(&self, location: &str) -> Result<()> {
+    pub fn start_remove(&self, location: &str) -> Result<()> {
         if self.removes {
             let (store, path) = self.store(location, false)?;
             net::runtime()?.spawn(async move { store.delete(&path).await });
@@ -197,7 +189,7 @@ impl Cloud {
         Ok(())
     }
 
-    pub(super) fn upload(&self, location: &str, file: &File, size: u64) -> Result<()> {
+    pub fn upload(&self, location: &str, file: &File, size: u64) -> Result<()> {
         let part = |start: u64| {
             let mut bytes = vec![0; PART_BYTES.min(size - start) as usize];
             let read = file.read_exact_at(&mut bytes, start).map(|()| bytes.into());
@@ -220,7 +212,7 @@ impl Cloud {
     }
 
     /// Copies an object by way of the spool.
-    pub(super) fn upload_again(&self, from: &str, to: &str, size: u64) -> Result<()> {
+    pub fn upload_again(&self, from: &str, to: &str, size: u64) -> Result<()> {
         let file = local::spool_file(&self.spool)?;
         for start in (0..size).step_by(PART_BYTES as usize) {
             let range = start..size.min(start + PART_BYTES);
@@ -230,13 +222,12 @@ impl Cloud {
         self.upload(to, &file, size)
     }
 
-    /// The names of the files directly in a folder.
-    pub(super) fn list(&self, folder: &str) -> Result<Vec<String>> {
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
         let found = self.ask("list", folder, async |store, path| store.list_with_delimiter(Some(&path)).await)?;
         Ok(found.objects.iter().filter_map(|object| object.location.filename().map(String::from)).collect())
     }
 
-    pub(super) fn remove(&self, locations: &[String]) -> Result<()> {
+    pub fn remove(&self, locations: &[String]) -> Result<()> {
         let folder = |location: &str| location.rsplit_once('/').map(|(folder, _)| folder.to_owned());
         for some in locations.chunk_by(|one, other| folder(one) == folder(other)).filter(|_| self.removes) {
             let paths = some.iter().map(|location| Ok(split(location)?.2)).collect::<Result<Vec<_>>>()?;

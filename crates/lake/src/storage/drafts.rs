@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use wakeline_core::Result;
 
-use super::{Storage, cache, is_cloud, local};
+use super::{Storage, cache, is_cloud, local, local_path};
 use crate::net::wait;
 
 const MOST_UPLOADS: usize = 16;
@@ -42,10 +42,9 @@ impl Drafts {
     /// To be handed to [`Self::close`].
     pub fn create(&mut self, storage: &Storage, location: &str) -> Result<File> {
         self.add(storage, location);
-        let (spool, path) = (&storage.0.spool, local::path(location));
-        match is_cloud(location) {
-            true => local::spool_file(spool),
-            false => File::create_new(&path).map_err(local::failed("create", &path)),
+        match local_path(location) {
+            Some(path) => File::create_new(&path).map_err(local::failed("create", &path)),
+            None => local::spool_file(storage.spool()),
         }
     }
 
@@ -54,10 +53,10 @@ impl Drafts {
             return file.sync_all().map_err(local::failed("write", &local::path(location)));
         }
         if size > cache::LARGEST as u64 {
-            return storage.0.upload(location, file, size);
+            return storage.cloud.upload(location, file, size);
         }
         let mut bytes = vec![0; size as usize];
-        file.read_exact_at(&mut bytes, 0).map_err(local::failed("read in", &storage.0.spool))?;
+        file.read_exact_at(&mut bytes, 0).map_err(local::failed("read in", storage.spool()))?;
         self.upload(storage, location, bytes.into())
     }
 
@@ -77,7 +76,7 @@ impl Drafts {
 
     fn upload(&mut self, storage: &Storage, location: &str, bytes: Bytes) -> Result<()> {
         self.settle_beyond(MOST_UPLOADS)?;
-        let upload = storage.0.start_put(location, bytes.clone())?;
+        let upload = storage.cloud.start_put(location, bytes.clone())?;
         self.uploads.push((location.into(), bytes, upload));
         Ok(())
     }
@@ -91,7 +90,7 @@ impl Drafts {
         while let Some(storage) = self.storage.as_ref().filter(|_| self.uploads.len() > most) {
             let (location, bytes, upload) = self.uploads.remove(0);
             if !wait(upload)?.unwrap_or(false) {
-                storage.0.put(&location, &bytes)?;
+                storage.cloud.put(&location, &bytes)?;
             }
         }
         Ok(())

@@ -18,18 +18,23 @@ use bytes::Bytes;
 use uuid::Uuid;
 use wakeline_core::{Error, Result, TableName};
 
-pub(crate) use self::cloud::Cloud;
+use self::cloud::{Cloud, Renewal};
 pub(crate) use self::drafts::{Drafts, is_draft};
 pub(crate) use self::keys::{Keys, aws_identity, validate_keys};
 pub(crate) use self::readable::Readable;
 
+/// In place of `parquet`, for tables that a search for Parquet files is not to find.
 pub(crate) const CONCEALED: &str = "rows";
 
 const MISSING: &str = "Check the path. If another program removed the file, restore it or run `wakeline resync`.";
 
 /// One table's way to its files.
 #[derive(Clone)]
-pub(crate) struct Storage(pub Arc<Cloud>);
+pub(crate) struct Storage {
+    cloud: Arc<Cloud>,
+    /// What the names of Parquet files end in.
+    pub extension: &'static str,
+}
 
 /// Where a table's new files go.
 #[derive(Clone)]
@@ -42,6 +47,21 @@ pub(crate) struct Folder {
 
 pub(crate) fn is_cloud(location: &str) -> bool {
     location.split_once("://").is_some_and(|(scheme, _)| scheme != "file" && !scheme.contains('/'))
+}
+
+/// `None` in a bucket.
+pub(crate) fn local_path(location: &str) -> Option<PathBuf> {
+    (!is_cloud(location)).then(|| local::path(location))
+}
+
+/// As messages name it.
+pub(crate) fn shown(location: &str) -> &str {
+    location.strip_prefix("file://").unwrap_or(location)
+}
+
+/// A bucket needs none.
+pub(crate) fn create_folder(location: &str) -> Result<()> {
+    local_path(location).map_or(Ok(()), |path| local::create_folder(&path))
 }
 
 pub(crate) fn is_missing(error: &Error) -> bool {
@@ -79,9 +99,34 @@ pub(crate) fn own_folder(name: &TableName) -> String {
 }
 
 impl Storage {
+    /// `removes` says whether its buckets let objects be deleted.
+    pub fn new(keys: Keys, state: &Path, removes: bool) -> Self {
+        Self { cloud: Cloud::new(keys, state.join("uploads"), removes).into(), extension: "parquet" }
+    }
+
+    /// Its Parquet files are [`CONCEALED`].
+    pub fn concealing(self) -> Self {
+        Self { extension: CONCEALED, ..self }
+    }
+
+    /// The same, with what a catalog says about one table's storage.
+    pub fn with_vended(&self, vended: Keys, renewal: Renewal) -> Self {
+        Self { cloud: self.cloud.with_vended(vended, renewal).into(), ..*self }
+    }
+
+    /// A local folder for files without a name.
+    pub fn spool(&self) -> &Path {
+        &self.cloud.spool
+    }
+
+    /// The names of the files directly in a folder.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        local_path(folder).map_or_else(|| self.cloud.list(folder), |path| local::list(&path))
+    }
+
     pub fn read(&self, location: &str) -> Result<Bytes> {
         if is_cloud(location) {
-            return self.0.read(location);
+            return self.cloud.read(location);
         }
         let path = local::path(location);
         fs::read(&path).map(Bytes::from).map_err(local::failed("read", &path))
@@ -90,7 +135,7 @@ impl Storage {
     /// Fetches small files side by side, for reads that are to follow.
     pub fn prefetch<'a>(&self, locations: impl Iterator<Item = &'a str>) {
         // A failure shows when the file is read.
-        let _ = self.0.prefetch(locations.filter(|location| is_cloud(location)));
+        let _ = self.cloud.prefetch(locations.filter(|location| is_cloud(location)));
     }
 
     /// For a file that the next commit will not read.
@@ -108,7 +153,7 @@ impl Storage {
 
     /// Fails if it is not there.
     pub fn require(&self, location: &str) -> Result<()> {
-        if is_cloud(location) { self.0.require(location) } else { self.open(location).map(drop) }
+        if is_cloud(location) { self.cloud.require(location) } else { self.open(location).map(drop) }
     }
 
     /// Does not wait for a bucket, unless they are many.
@@ -116,7 +161,7 @@ impl Storage {
         if locations.len() > 16 || !locations.iter().all(|location| is_cloud(location)) {
             return self.remove(locations);
         }
-        locations.iter().for_each(|location| drop(self.0.start_remove(location)));
+        locations.iter().for_each(|location| drop(self.cloud.start_remove(location)));
     }
 
     /// A failure costs only space.
@@ -131,7 +176,7 @@ impl Storage {
         let remove = |path: PathBuf| fs::remove_file(&path).map_err(local::failed("remove", &path));
         let failures = local.iter().filter_map(|location| remove(local::path(location)).err());
         let mut failures: Vec<_> = failures.filter(|error| !is_missing(error)).collect();
-        failures.pop().map_or_else(|| self.0.remove(&remote), Err)
+        failures.pop().map_or_else(|| self.cloud.remove(&remote), Err)
     }
 }
 
@@ -143,7 +188,7 @@ impl Folder {
     }
 
     pub fn parquet_ending(&self) -> String {
-        format!(".{}", self.storage.0.extension)
+        format!(".{}", self.storage.extension)
     }
 
     fn is_own(&self, name: &str) -> bool {
@@ -155,16 +200,12 @@ impl Folder {
 
     /// The files that [`Self::new_file`] named.
     pub fn list_own(&self) -> Result<Vec<String>> {
-        let names = if is_cloud(&self.location) {
-            self.storage.0.list(&self.location)?
-        } else {
-            local::list(&local::path(&self.location))?
-        };
+        let names = self.storage.list(&self.location)?;
         Ok(names.iter().filter(|name| self.is_own(name)).map(|name| format!("{}/{name}", self.location)).collect())
     }
 
     pub fn create(&self) -> Result<()> {
-        if is_cloud(&self.location) { Ok(()) } else { local::create_folder(&local::path(&self.location)) }
+        create_folder(&self.location)
     }
 
     /// Makes the names of its files durable.

@@ -30,7 +30,7 @@ impl Storage {
             return locations.iter().map(|location| self.read(location)).collect();
         };
         let paths = locations.iter().map(|location| Ok(split(location)?.2)).collect::<Result<Vec<_>>>()?;
-        self.0.ask("read", first, async |store, _| {
+        self.cloud.ask("read", first, async |store, _| {
             let read = async |path| store.get(path).await?.bytes().await;
             stream::iter(&paths).map(read).buffered(16).try_collect().await
         })
@@ -46,7 +46,7 @@ impl Storage {
     /// Returns false if there is one already. In a bucket that may be this very one, from an attempt whose answer was lost.
     pub fn write_new(&self, location: &str, bytes: Bytes) -> Result<bool> {
         if is_cloud(location) {
-            return self.0.ask("write", location, async |store, path| {
+            return self.cloud.ask("write", location, async |store, path| {
                 match store.put_opts(&path, bytes.clone().into(), PutMode::Create.into()).await {
                     Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
                     written => written.map(|_| true),
@@ -64,7 +64,7 @@ impl Storage {
 
     pub fn overwrite(&self, location: &str, bytes: Bytes) -> Result<()> {
         if is_cloud(location) {
-            return self.0.put(location, &bytes);
+            return self.cloud.put(location, &bytes);
         }
         let path = local::path(location);
         stage(&path, &bytes).and_then(|file| Ok(file.persist(&path)?)).map_err(local::failed("write", &path))?;
@@ -74,7 +74,7 @@ impl Storage {
     /// The names in a folder that come after `start`, in order.
     pub fn list_after(&self, folder: &str, start: &str) -> Result<Vec<String>> {
         let mut names = if is_cloud(folder) {
-            self.0.ask("list", folder, async |store, path| {
+            self.cloud.ask("list", folder, async |store, path| {
                 let offset = path.clone().join(start);
                 let found = if start.is_empty() {
                     store.list(Some(&path))
@@ -96,7 +96,9 @@ impl Storage {
 
     pub fn written_at(&self, location: &str) -> Result<DateTime<Utc>> {
         if is_cloud(location) {
-            return self.0.ask("look for", location, async |store, path| Ok(store.head(&path).await?.last_modified));
+            return self
+                .cloud
+                .ask("look for", location, async |store, path| Ok(store.head(&path).await?.last_modified));
         }
         let path = local::path(location);
         fs::metadata(&path).and_then(|facts| facts.modified()).map(Into::into).map_err(local::failed("look for", &path))
@@ -109,7 +111,7 @@ impl Storage {
         let moved = if is_cloud(from) {
             // Azure lists a copy before it is finished.
             let is_azure = matches!(split(from)?.0, Provider::Azure);
-            let copied = if is_azure { self.0.upload_again(from, to, bytes) } else { self.copy(from, to) };
+            let copied = if is_azure { self.cloud.upload_again(from, to, bytes) } else { self.copy(from, to) };
             copied.and_then(|()| self.try_remove([from.to_owned()]))
         } else {
             let (from, to) = (local::path(from), local::path(to));
@@ -124,7 +126,7 @@ impl Storage {
     pub fn copy(&self, from: &str, to: &str) -> Result<()> {
         if is_cloud(from) {
             let target = split(to)?.2;
-            return self.0.ask("copy", from, async |store, path| store.copy(&path, &target).await);
+            return self.cloud.ask("copy", from, async |store, path| store.copy(&path, &target).await);
         }
         let (from, to) = (local::path(from), local::path(to));
         fs::hard_link(&from, to).map_err(local::failed("link", &from))

@@ -29,7 +29,7 @@ enum Body {
 impl Readable {
     pub(super) fn open(storage: &Storage, location: &str) -> Result<Self> {
         let (size, body) = if is_cloud(location) {
-            let (size, start) = storage.0.start_of(location)?;
+            let (size, start) = storage.cloud.start_of(location)?;
             (size, Body::Remote(storage.clone(), vec![(0, start)]))
         } else {
             let path = local::path(location);
@@ -43,7 +43,7 @@ impl Readable {
     pub fn with(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<Self> {
         let Body::Remote(storage, pieces) = &self.body else { return Ok(self.clone()) };
         let lacking: Vec<_> = ranges.filter(|range| range.end <= self.size && self.held(range).is_none()).collect();
-        let fetched = if lacking.is_empty() { Vec::new() } else { storage.0.ranges(&self.location, &lacking)? };
+        let fetched = if lacking.is_empty() { Vec::new() } else { storage.cloud.ranges(&self.location, &lacking)? };
         let pieces = pieces.iter().cloned().chain(lacking.iter().map(|range| range.start).zip(fetched)).collect();
         Ok(Self { body: Body::Remote(storage.clone(), pieces), ..self.clone() })
     }
@@ -64,7 +64,7 @@ impl Readable {
         match (&self.body, self.held(&range)) {
             (_, Some(bytes)) => Ok(bytes.slice(..length)),
             (Body::Remote(storage, _), None) => {
-                Ok(storage.0.ranges(&self.location, &[range])?.pop().unwrap_or_default())
+                Ok(storage.cloud.ranges(&self.location, &[range])?.pop().unwrap_or_default())
             }
             (Body::Local(file), None) => {
                 let (mut bytes, path) = (vec![0; length], local::path(&self.location));

@@ -50,7 +50,7 @@ impl Mould {
         let writer = FileWriter::new(self.folder.clone(), self.layout.clone(), self.memory);
         let (partition, files, drafts) = (Struct::empty(), Vec::new(), Drafts::default());
         let out = Output { mould: self.clone(), writer, partition, files, drafts, order: None };
-        RowWriter { sorter: Sorter::new(self.folder.storage.0.spool.clone(), self.memory / 4), out, rows: 0 }
+        RowWriter { sorter: Sorter::new(self.folder.storage.spool().into(), self.memory / 4), out, rows: 0 }
     }
 
     fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {

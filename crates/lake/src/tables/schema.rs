@@ -1,6 +1,6 @@
 //! Our columns as Iceberg's.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field};
@@ -139,6 +139,12 @@ pub(crate) fn describes(schema: &Schema, output: &OutputSchema) -> bool {
             .zip(&output.columns)
             .all(|(field, column)| field.name == column.name && has_type_of(field, column))
         && output.identity.iter().all(|&index| index < fields.len())
+}
+
+/// The first two columns whose names are one once they are `spelled`.
+pub(crate) fn namesakes(output: &OutputSchema, spelled: impl Fn(&str) -> String) -> Option<(&str, &str)> {
+    let (mut names, mut seen) = (output.columns.iter().map(|column| column.name.as_str()), HashMap::new());
+    names.find_map(|name| Some((seen.insert(spelled(name), name)?, name)))
 }
 
 /// Whether two schemas differ in no more than their ids.

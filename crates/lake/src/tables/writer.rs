@@ -17,7 +17,7 @@ use crate::index::IndexFolder;
 use crate::storage::{Drafts, Folder, local};
 
 pub(crate) struct Writer {
-    setting: Setting,
+    context: Context,
     checkpoint: Option<Checkpoint>,
     /// An error here still allows a new copy, which needs nothing of the old one.
     target: Result<Target>,
@@ -28,14 +28,14 @@ pub(crate) struct Writer {
     presence: Presence,
 }
 
-struct Setting {
+struct Context {
     address: Address,
     lease: Lease,
     /// Where the files go of a writer that can commit nothing.
     scratch: Option<TempDir>,
 }
 
-impl Setting {
+impl Context {
     fn mould(
         &self,
         table: &dyn Stored,
@@ -110,10 +110,10 @@ impl Writer {
         let scratch = (lease.epoch == 0).then(|| local::scratch_folder(&address.format.policy().state)).transpose()?;
         let (mut table, checkpoint) = address.load()?.map_or((None, None), |(table, stored)| (Some(table), stored));
         table.as_ref().map_or(Ok(()), |table| table.recover(&lease))?;
-        let setting = Setting { address, lease, scratch };
+        let context = Context { address, lease, scratch };
         let stored = table.as_deref_mut().zip(checkpoint.as_ref()).ok_or_else(gone);
-        let target = stored.and_then(|(table, checkpoint)| setting.resume_unedited(table, checkpoint));
-        Ok(Self { setting, checkpoint, target, superseded: Drafts::default(), table, presence })
+        let target = stored.and_then(|(table, checkpoint)| context.resume_unedited(table, checkpoint));
+        Ok(Self { context, checkpoint, target, superseded: Drafts::default(), table, presence })
     }
 
     fn target(&mut self) -> Result<&mut Target> {
@@ -126,7 +126,7 @@ impl Writer {
     }
 
     fn indexed_target(&mut self) -> Result<&mut Target> {
-        let (target, format) = (self.target.as_mut().map_err(|error| error.clone())?, &self.setting.address.format);
+        let (target, format) = (self.target.as_mut().map_err(|error| error.clone())?, &self.context.address.format);
         if target.index.is_none() {
             let folder = IndexFolder::new(
                 &format.policy().state.join("index"),
@@ -134,7 +134,7 @@ impl Writer {
                 &target.files.key_recipe(),
             );
             target.index =
-                Some(if format.honours(&self.setting.lease)? { folder.open() } else { folder.open_scratch()? });
+                Some(if format.honours(&self.context.lease)? { folder.open() } else { folder.open_scratch()? });
         }
         Ok(target)
     }
@@ -143,16 +143,16 @@ impl Writer {
     ///
     /// Unless it `has_just_committed`, it also sees to what any commit would. Returns whether it looked for a task.
     pub fn keep_up(&mut self, has_just_committed: bool) -> Result<bool> {
-        let (ward, has_upkeep) = (&self.presence.ward, self.setting.address.format.policy().has_upkeep);
+        let (ward, has_upkeep) = (&self.presence.ward, self.context.address.format.policy().has_upkeep);
         let (compacted, target) = (ward.take_compacted(), self.target.as_mut().ok().filter(|target| !target.is_shadow));
-        let checkpoint = self.checkpoint.as_ref().filter(|stored| stored.pipeline == self.setting.lease.pipeline);
+        let checkpoint = self.checkpoint.as_ref().filter(|stored| stored.pipeline == self.context.lease.pipeline);
         let (Some(table), Some(target), Some(checkpoint)) = (&mut self.table, target, checkpoint) else {
             return Ok(false);
         };
         let has_compacted = compacted.map_or(Ok(false), |compacted| compacted.adopt(target))?;
         let is_neglected = !has_just_committed && (table.has_other_deletion() || has_upkeep && table.has_surplus()?);
         if has_compacted || is_neglected {
-            self.setting.commit(&mut **table, target, checkpoint, Purpose::Upkeep)?;
+            self.context.commit(&mut **table, target, checkpoint, Purpose::Upkeep)?;
         }
         // Only the pipeline knows how long a journal keeps its rows, and so which of its files may be merged.
         let looks = has_upkeep && (has_just_committed || checkpoint.output != Output::Journal);
@@ -166,20 +166,20 @@ impl TableWriter for Writer {
     }
 
     fn start_shadow(&mut self, output: &OutputSchema) -> Result<()> {
-        let Setting { address: Address { format, source }, lease, scratch } = &self.setting;
+        let Context { address: Address { format, source }, lease, scratch } = &self.context;
         let (adapted, scratch) = (format.adapt(output)?, scratch.as_ref().map(TempDir::path));
         let table = self.table.take().map_or_else(|| format.clone().create(source, &adapted, lease, scratch), Ok)?;
         let table = &mut **self.table.insert(table);
         let schema = SchemaRef::new(schema::convert(&adapted, Some(&*table.served_schema()?), *table.last_field_id())?);
         note_fields(table, &schema);
         let spec = partition::provisional_spec(&schema, &output.arrangement)?;
-        let target = Target::new(self.setting.mould(table, schema, spec, output)?, output, &[])?;
+        let target = Target::new(self.context.mould(table, schema, spec, output)?, output, &[])?;
         table.start_shadow(scratch.is_some())?;
         self.replace_target(target)
     }
 
     fn alter(&mut self, output: &OutputSchema, from: &[Option<usize>]) -> Result<bool> {
-        let (target, format) = (self.target.as_mut().map_err(|error| error.clone())?, &self.setting.address.format);
+        let (target, format) = (self.target.as_mut().map_err(|error| error.clone())?, &self.context.address.format);
         let (table, present) = (self.table.as_deref_mut().ok_or_else(gone)?, &target.mould);
         let Some(evolved) = schema::evolve(&present.schema, &format.adapt(output)?, from, *table.last_field_id())?
         else {
@@ -198,13 +198,13 @@ impl TableWriter for Writer {
         }
         note_fields(table, &evolved);
         let schema = if schema::is_same(&evolved, &present.schema) { present.schema.clone() } else { evolved.into() };
-        let mould = self.setting.mould(table, schema, present.spec.clone(), output)?;
+        let mould = self.context.mould(table, schema, present.spec.clone(), output)?;
         target.alter(mould, output, table.listing()).map(|()| true)
     }
 
     fn accept_foreign_edits(&mut self) -> Result<bool> {
-        let Some((mut table, Some(checkpoint))) = self.setting.address.load()? else { return Err(gone()) };
-        let (target, is_edited) = self.setting.resume(&mut *table, &checkpoint)?;
+        let Some((mut table, Some(checkpoint))) = self.context.address.load()? else { return Err(gone()) };
+        let (target, is_edited) = self.context.resume(&mut *table, &checkpoint)?;
         if !target.is_shadow && !table.serves(&target.mould.schema)? {
             return Err(unreadable("changed the destination table's columns"));
         }
@@ -254,7 +254,7 @@ impl TableWriter for Writer {
 
     fn commit(&mut self, checkpoint: &Checkpoint, publish: Publish) -> Result<()> {
         let target = self.target.as_mut().map_err(|error| error.clone())?;
-        self.setting.commit(
+        self.context.commit(
             self.table.as_deref_mut().ok_or_else(gone)?,
             target,
             checkpoint,

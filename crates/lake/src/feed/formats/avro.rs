@@ -3,7 +3,6 @@
 //! DuckDB takes a decimal for bytes unless it is `fixed`, and cannot open a file with `local-timestamp-micros`. So a
 //! timestamp without a zone is text.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
@@ -18,7 +17,9 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde_json::{Value, json};
 use wakeline_core::{Error, OutputSchema, Result};
 
+use super::varint::{varint, zigzag};
 use super::{Compression, Rows};
+use crate::tables::schema::namesakes;
 
 /// Avro allows only ASCII letters, digits and `_`, and no digit in front. The escapes are Iceberg's.
 fn field_name(name: &str) -> String {
@@ -31,14 +32,9 @@ fn field_name(name: &str) -> String {
 }
 
 pub(super) fn vet(schema: &OutputSchema) -> Result<()> {
-    let mut names = HashMap::new();
-    for name in schema.columns.iter().map(|column| &column.name) {
-        if let Some(other) = names.insert(field_name(name), name) {
-            let cause = format!("columns {other:?} and {name:?} would have one name in Avro");
-            return Err(Error::blocked(cause, "Rename one, or leave it out with `exclude_columns`."));
-        }
-    }
-    Ok(())
+    let Some((one, other)) = namesakes(schema, field_name) else { return Ok(()) };
+    let cause = format!("columns {one:?} and {other:?} would have one name in Avro");
+    Err(Error::blocked(cause, "Rename one, or leave it out with `exclude_columns`."))
 }
 
 fn stored(kind: &DataType) -> DataType {
@@ -103,15 +99,10 @@ impl AvroFormat for Container {
             Some(CompressionCodec::ZStandard) => "zstandard",
             Some(_) => "deflate",
         };
-        // A map of two entries. Its numbers are doubled, and go seven bits at a time.
+        // The magic, and a map of two entries.
         let mut header = b"Obj\x01\x04".to_vec();
         for text in [SCHEMA_METADATA_KEY, &schema.metadata[SCHEMA_METADATA_KEY], "avro.codec", codec] {
-            let mut length = text.len() * 2;
-            while length > 0x7F {
-                header.push(length as u8 | 0x80);
-                length >>= 7;
-            }
-            header.push(length as u8);
+            varint(&mut header, zigzag(text.len() as i128));
             header.extend(text.bytes());
         }
         header.push(0);

@@ -5,6 +5,7 @@ mod cells;
 mod lines;
 mod orc;
 mod parquet;
+mod varint;
 
 use std::fs::File;
 use std::io;

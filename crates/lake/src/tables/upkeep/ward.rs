@@ -55,17 +55,23 @@ enum Task {
 /// A writer's stay.
 pub(in crate::tables) struct Presence {
     pub ward: Arc<Ward>,
-    /// `None` for a visit.
-    is_trial: Option<bool>,
+    stay: Stay,
+}
+
+enum Stay {
+    Pipeline,
+    /// Of a writer that can commit nothing.
+    Trial,
+    Visit,
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
         let mut state = self.ward.state.lock();
-        match self.is_trial {
-            Some(true) => state.trials -= 1,
-            Some(false) => (state.writers, state.left_at) = (state.writers - 1, Some(Instant::now())),
-            None => {}
+        match self.stay {
+            Stay::Trial => state.trials -= 1,
+            Stay::Pipeline => (state.writers, state.left_at) = (state.writers - 1, Some(Instant::now())),
+            Stay::Visit => {}
         }
     }
 }
@@ -96,11 +102,12 @@ impl Ward {
     pub fn enter(self: Arc<Self>, lease: &Lease) -> Presence {
         if lease.epoch == 0 {
             self.state.lock().trials += 1;
-        } else {
-            let _door = self.door.lock();
-            self.state.lock().writers += 1;
+            return Presence { ward: self, stay: Stay::Trial };
         }
-        Presence { ward: self, is_trial: Some(lease.epoch == 0) }
+        let door = self.door.lock();
+        self.state.lock().writers += 1;
+        drop(door);
+        Presence { ward: self, stay: Stay::Pipeline }
     }
 
     pub fn ask_for_visit(&self) {
@@ -193,7 +200,7 @@ impl Ward {
         }
         state.wants_visit = false;
         drop(state);
-        let presence = Presence { ward: self.clone(), is_trial: None };
+        let presence = Presence { ward: self.clone(), stay: Stay::Visit };
         if !Writer::open(self.address.clone(), lease, presence)?.keep_up(false)? {
             self.state.lock().heavy_from = None;
         }

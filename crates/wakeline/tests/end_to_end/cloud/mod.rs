@@ -3,10 +3,12 @@
 mod access;
 mod arrangement;
 mod conformance;
+mod deletes;
 mod faults;
+mod large_files;
+mod names;
 mod spark;
 mod upkeep;
-mod usage;
 
 use serde_json::{Value, json};
 use wakeline_core::TableName;

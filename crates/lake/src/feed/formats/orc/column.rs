@@ -9,8 +9,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_schema::DataType;
 
-use super::wire::{Message, flags, integers, varint, zigzag};
+use super::wire::{Message, flags, integers};
 use crate::feed::formats::cells::Cells;
+use crate::feed::formats::varint::{varint, zigzag};
 
 pub(super) enum Stream {
     Present = 0,

@@ -5,24 +5,13 @@ use std::io::{self, Write};
 
 use flate2::write::DeflateEncoder;
 
+use crate::feed::formats::varint::{varint, zigzag};
 use crate::feed::formats::{Compression, QUICK_DEFLATE};
 
 pub(super) const BLOCK_BYTES: usize = 256 << 10;
 const MOST_LITERALS: usize = 128;
 const SHORTEST_RUN: usize = 3;
 const LONGEST_RUN: usize = 130;
-
-pub(super) fn varint(out: &mut Vec<u8>, mut value: u128) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
-}
-
-pub(super) fn zigzag(value: i128) -> u128 {
-    (value << 1 ^ value >> 127) as u128
-}
 
 /// Each method adds a field, by its tag in the specification's `orc_proto.proto`.
 #[derive(Default)]
