@@ -28,7 +28,7 @@ pub(crate) struct Entry {
     /// The names of tags and branches, which the crate does not list.
     pub refs: Vec<String>,
     /// As committed, compressed.
-    packed: Vec<u8>,
+    packed: Box<[u8]>,
     /// Dropped at each commit and unpacked when needed, as it would be most of an idle writer's memory.
     metadata: Option<TableMetadata>,
     pub(super) amendments: Vec<TableUpdate>,
@@ -36,8 +36,9 @@ pub(crate) struct Entry {
     pub(super) requirements: Vec<TableRequirement>,
 }
 
-fn pack(text: &[u8]) -> Result<Vec<u8>> {
-    zstd::encode_all(text, 1).map_err(Error::internal)
+/// At once, since a stream of unknown length would set up buffers for a large one.
+fn pack(text: &[u8]) -> Result<Box<[u8]>> {
+    zstd::bulk::compress(text, 1).map(Vec::into_boxed_slice).map_err(Error::internal)
 }
 
 impl Entry {
@@ -126,7 +127,7 @@ impl Entry {
         let number = previous.map_or(0, |number| u64::from(number) + 1);
         let (location, packed) = (folder.new_file(&format!("{number:05}-"), ".metadata.json"), pack(&text)?);
         drafts.write(&self.storage, &location, text.into())?;
-        drafts.settle().and_then(|()| folder.sync())?;
+        drafts.settle()?;
 
         let outcome = swap(self.location.as_deref(), &location, &built.metadata);
         // The files stay unless the commit is known not to have been made.

@@ -215,7 +215,7 @@ impl Rest {
         let updates: Vec<Value> = entry.amendments.iter().flat_map(spell).collect();
         let body = json!({"identifier": identifier(name), "requirements": entry.requirements, "updates": updates});
         let url = self.table_url(name)?;
-        drafts.settle().and_then(|()| entry.folder("metadata").sync())?;
+        drafts.settle()?;
 
         let take_on = |reply: Reply| match reply.status {
             404 | 409 => Ok(Swap::Outdated),

@@ -142,7 +142,7 @@ pub(super) fn save(
 
     let is_current = table.log.is_current()?;
     table.data_folder().create()?;
-    drafts.settle().and_then(|()| table.data_folder().sync()).and_then(|()| table.lake.require(lease))?;
+    drafts.settle().and_then(|()| table.lake.require(lease))?;
     if !is_current {
         return Err(overtaken());
     }

@@ -17,7 +17,7 @@ use wakeline_core::{Checkpoint, Error, ErrorKind, Lease, Owed, Result, TableName
 
 use super::Feeds;
 use crate::errors::{gone, invalid, overtaken};
-use crate::storage::{self, Drafts, is_cloud, is_draft, local, own_folder};
+use crate::storage::{self, Drafts, is_draft, own_folder};
 
 const FORMAT: u32 = 1;
 
@@ -170,9 +170,6 @@ impl Ledger {
         };
         let text = serde_json::to_vec(&entry).map_err(Error::internal)?;
         parcel.drafts.settle()?;
-        if !is_cloud(&self.desk) {
-            local::sync_folder(&local::path(&self.desk))?;
-        }
         feeds.lake.format.require(lease)?;
         parcel.drafts.keep();
         let is_written = feeds.storage.write_new(&self.at_desk(&entry_name(number)), text.into())?;

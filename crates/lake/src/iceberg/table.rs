@@ -85,7 +85,6 @@ impl Table {
 
     /// Makes the entry's amendments the table's.
     pub fn save(&mut self, lease: &Lease, drafts: &mut Drafts) -> Result<()> {
-        self.entry.folder("data").sync()?;
         let outcome = self.place.lake.catalog.commit(&self.place.name, &mut self.entry, Some(lease), drafts)?;
         conclude(outcome, &self.place, &self.entry)
     }

@@ -81,9 +81,11 @@ impl Drafts {
         Ok(())
     }
 
-    /// Waits until every file is in storage.
+    /// Waits until every file is durable, and its name too.
     pub fn settle(&mut self) -> Result<()> {
-        self.settle_beyond(0)
+        self.settle_beyond(0)?;
+        let folders = BTreeSet::from_iter(self.locations.iter().filter_map(|file| Some(file.rsplit_once('/')?.0)));
+        folders.into_iter().filter_map(local_path).try_for_each(|folder| local::sync_folder(&folder))
     }
 
     fn settle_beyond(&mut self, most: usize) -> Result<()> {

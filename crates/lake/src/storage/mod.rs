@@ -207,11 +207,6 @@ impl Folder {
     pub fn create(&self) -> Result<()> {
         create_folder(&self.location)
     }
-
-    /// Makes the names of its files durable.
-    pub fn sync(&self) -> Result<()> {
-        if is_cloud(&self.location) { Ok(()) } else { local::sync_folder(&local::path(&self.location)) }
-    }
 }
 
 #[cfg(test)]
