@@ -97,9 +97,10 @@ impl Sql {
             return Ok(None);
         }
         let may_create = "SELECT 'yes' WHERE has_schema_privilege(current_schema(), 'CREATE')";
-        match self
-            .with(|server, _| Ok(server.has_table("wakeline_pipelines")? || server.query(may_create, &[])?.is_some()))?
-        {
+        let is_usable = |server: &mut Connection, _: &mut bool| {
+            Ok(server.has_table("wakeline_pipelines")? || server.query(may_create, &[])?.is_some())
+        };
+        match self.with(is_usable)? {
             true => Ok(Some("logged in to the catalog's database".into())),
             false => {
                 Err(Error::blocked("the catalog's user may not create its tables", "Grant it CREATE on its schema."))
