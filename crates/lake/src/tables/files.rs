@@ -67,7 +67,8 @@ impl LiveFiles {
             match deletes::target(file).map(|target| self.files.get_mut(target.as_str())) {
                 Some(Some(target)) => {
                     target.delete_files.push(FileId::of(file));
-                    target.deleted_rows += file.record_count();
+                    // Until they are read, as they may overlap or miscount.
+                    target.deleted_rows = target.deleted_rows.saturating_add(file.record_count()).min(target.rows);
                 }
                 Some(None) => drop(self.edits.removed.insert(FileId::of(file))),
                 None => spanning.push(FileId::of(file)),

@@ -78,3 +78,29 @@ pub(super) fn plan<'a>(
     }
     plan
 }
+
+#[cfg(test)]
+mod tests {
+    use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Schema};
+
+    use super::*;
+    use crate::storage::Storage;
+    use crate::tables::files::LiveFiles;
+    use crate::tables::schema;
+
+    #[test]
+    fn a_delete_file_may_claim_more_rows_than_its_data_file_has() {
+        let entry = |content, path: &str, rows| {
+            let mut entry = DataFileBuilder::default();
+            entry.content(content).file_path(path.into()).file_format(DataFileFormat::Parquet).file_size_in_bytes(9);
+            entry.record_count(rows).referenced_data_file(Some(path.into())).build().unwrap()
+        };
+        let entries = [("empty", 0, 1 << 20), ("large", 1 << 20, u64::MAX)].map(|(path, rows, deleted)| {
+            [entry(DataContentType::Data, path, rows), entry(DataContentType::PositionDeletes, path, deleted)]
+        });
+        let layout = schema::layout(&Schema::builder().build().unwrap()).unwrap();
+        let storage = Storage::new(Default::default(), "".as_ref(), true);
+        let files = LiveFiles::new(storage, layout, Vec::new(), entries.as_flattened()).unwrap();
+        assert_eq!(plan(files.iter(), |_| 0).light, [["large".into()]]);
+    }
+}
