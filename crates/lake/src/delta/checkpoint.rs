@@ -1,5 +1,6 @@
 //! A log's checkpoints, which are its actions as Parquet.
 
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use arrow_schema::DataType::{self, Boolean, Int32, Int64, Utf8};
@@ -95,7 +96,12 @@ pub(super) fn encode(actions: &[Action]) -> Result<Bytes> {
     writer.into_inner().map(Bytes::from).map_err(Error::internal)
 }
 
+/// The library panics on some damage, which would stop every table of the pipeline.
 pub(super) fn decode(file: Bytes) -> Result<Vec<Action>> {
+    catch_unwind(|| read_actions(file)).unwrap_or_else(|_| Err(invalid("a checkpoint of the log is damaged")))
+}
+
+fn read_actions(file: Bytes) -> Result<Vec<Action>> {
     let (builder, known) = (ParquetRecordBatchReaderBuilder::try_new(file).map_err(invalid)?, schema());
     let is_known = |path: &[String]| match (known.field_with_name(&path[0]).map(Field::data_type), path.get(1)) {
         (Ok(DataType::Struct(fields)), Some(name)) => fields.find(name).is_some(),

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::actions::{Action, Add, Domain, FileKey, Metadata, Protocol, Remove, file_key};
 use super::checkpoint;
 use crate::errors::{invalid, overtaken};
-use crate::storage::{CONCEALED, Storage};
+use crate::storage::{CONCEALED, Storage, numbered};
 
 const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const CHECKPOINT_EVERY: u64 = 10;
@@ -31,16 +31,11 @@ pub(super) struct Log {
     transactions: BTreeMap<String, Value>,
 }
 
-fn version_of(name: &str) -> Option<(u64, &str)> {
-    let (digits, rest) = name.split_at_checked(20)?;
-    Some((digits.parse().ok()?, rest))
-}
-
 /// The whole checkpoints among names that are in order, each with its parts.
 pub(super) fn checkpoints(names: &[String]) -> impl DoubleEndedIterator<Item = (u64, Vec<&String>)> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for name in names {
-        let Some((version, rest)) = version_of(name) else { continue };
+        let Some((version, rest)) = numbered(name) else { continue };
         let parts = match rest.split('.').collect::<Vec<_>>()[..] {
             ["", "checkpoint", "parquet" | CONCEALED] => Some(1),
             ["", "checkpoint", _, parts, "parquet"] => parts.parse().ok(),
@@ -76,7 +71,7 @@ impl Log {
     pub fn load(storage: &Storage, home: &str) -> Result<Self> {
         let mut log = Self::empty(storage, home);
         let names = log.recent_names()?;
-        let mut entries = names.iter().filter_map(|name| version_of(name)).filter(|(_, rest)| *rest == ".json");
+        let mut entries = names.iter().filter_map(|name| numbered(name)).filter(|(_, rest)| *rest == ".json");
         let Some((version, _)) = entries.next_back() else { return Ok(log) };
         let (newest, mut first) = (log.read_entries(version..version + 1)?.remove(0), 0);
         log.tip = Some((version, xxh3_64(&newest)));
@@ -152,8 +147,7 @@ impl Log {
         } else {
             self.storage.list_after(&self.folder, &format!("{:020}", later.start))?
         };
-        let is_later =
-            |name: &&String| version_of(name).is_some_and(|(at, rest)| later.contains(&at) && rest == ".json");
+        let is_later = |name: &&String| numbered(name).is_some_and(|(at, rest)| later.contains(&at) && rest == ".json");
         let locations: Vec<_> = names.iter().filter(is_later).map(|name| self.location(name)).collect();
         let changes =
             |it: &Action| it.add.iter().any(|add| add.data_change) || it.remove.iter().any(|gone| gone.data_change);
@@ -169,7 +163,7 @@ impl Log {
     /// or another table's.
     pub fn is_current(&self) -> Result<bool> {
         let Some((version, hash)) = self.tip else {
-            return Ok(self.recent_names()?.iter().all(|name| version_of(name).is_none()));
+            return Ok(self.recent_names()?.iter().all(|name| numbered(name).is_none()));
         };
         Ok(self.storage.read_if_there(&self.entry_location(version))?.is_some_and(|entry| xxh3_64(&entry) == hash))
     }
@@ -226,7 +220,7 @@ impl Log {
         let Some((first_kept, _)) = found[..found.partition_point(|(_, parts)| is_old(parts[0]))].last() else {
             return Ok(());
         };
-        let old = names.iter().filter(|name| version_of(name).is_some_and(|(version, _)| version < *first_kept));
+        let old = names.iter().filter(|name| numbered(name).is_some_and(|(version, _)| version < *first_kept));
         self.storage.try_remove(old.map(|name| self.location(name)))
     }
 }

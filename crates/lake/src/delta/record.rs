@@ -6,7 +6,7 @@
 use wakeline_core::{Error, PipelineRecord, Result};
 
 use crate::errors::{invalid, overtaken};
-use crate::storage::{Storage, create_folder, folder_name};
+use crate::storage::{Storage, create_folder, folder_name, numbered};
 
 pub(super) struct Records<'a> {
     storage: &'a Storage,
@@ -25,7 +25,12 @@ impl<'a> Records<'a> {
 
     fn epochs(&self) -> Result<Vec<u64>> {
         let names = self.storage.list_after(&self.folder, "")?;
-        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
+        Ok(names
+            .iter()
+            .filter_map(|name| numbered(name))
+            .filter(|(_, rest)| *rest == ".json")
+            .map(|(epoch, _)| epoch)
+            .collect())
     }
 
     pub fn epoch(&self) -> Result<u64> {

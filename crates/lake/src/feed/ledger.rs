@@ -7,6 +7,7 @@
 //! A staged file carries the number of the entry that it is meant for. Once that number is taken and its files have
 //! moved, no process can commit the file, and it may go.
 
+use std::path::{Component, Path};
 use std::sync::Arc;
 
 use chrono::Utc;
@@ -17,7 +18,7 @@ use wakeline_core::{Checkpoint, Error, ErrorKind, Lease, Owed, Result, TableName
 
 use super::Feeds;
 use crate::errors::{gone, invalid, overtaken};
-use crate::storage::{self, Drafts, is_draft, own_folder};
+use crate::storage::{self, Drafts, is_draft, numbered, own_folder};
 
 const FORMAT: u32 = 1;
 
@@ -74,6 +75,18 @@ pub(super) struct Stage {
     number: u64,
 }
 
+impl Entry {
+    fn parse(text: &[u8]) -> Result<Self> {
+        let entry: Self = read_versioned("ledger of a feed", str::from_utf8(text).map_err(invalid)?, FORMAT)?;
+        let stays_inside = |path: &str| Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        let is_sound = |file: &Delivery| file.staged.ends_with(".staged") && stays_inside(&file.path);
+        if !entry.files.iter().all(is_sound) {
+            return Err(invalid("the ledger of a feed would move a file that is not staged, or move it elsewhere"));
+        }
+        Ok(entry)
+    }
+}
+
 impl Stage {
     pub fn new_name(&self) -> String {
         format!("{:020}-{}.staged", self.number, Uuid::now_v7())
@@ -85,7 +98,11 @@ fn entry_name(number: u64) -> String {
 }
 
 fn newest_entry(names: &[String]) -> u64 {
-    names.iter().rev().find_map(|name| name.strip_suffix(".entry")?.parse().ok()).unwrap_or(0)
+    names
+        .iter()
+        .rev()
+        .find_map(|name| numbered(name).filter(|(_, rest)| *rest == ".entry"))
+        .map_or(0, |(number, _)| number)
 }
 
 impl Ledger {
@@ -108,7 +125,7 @@ impl Ledger {
             return if is_used { Err(Error::blocked(cause, remedy)) } else { Ok(ledger) };
         }
         let text = storage.read_if_there(&ledger.at_desk(&entry_name(number)))?.ok_or_else(overtaken)?;
-        let entry: Entry = read_versioned("ledger of a feed", str::from_utf8(&text).map_err(invalid)?, FORMAT)?;
+        let entry = Entry::parse(&text)?;
         ledger.checkpoint = entry.checkpoint.map(|text| Checkpoint::from_json(text.get())).transpose()?;
         // Whoever reads the new kind of file has missed the deletions since it was last written, if it ever was.
         if let Some(checkpoint) = ledger.checkpoint.as_mut().filter(|_| entry.dialect != style.dialect()) {
@@ -150,24 +167,29 @@ impl Ledger {
         Ok(Stage { folder: self.desk.clone(), number: self.number + 1 })
     }
 
-    /// After an error the entry may be there, and the ledger must be opened again.
-    pub fn commit(&mut self, checkpoint: Option<&Checkpoint>, mut parcel: Parcel, lease: &Lease) -> Result<()> {
-        let (feeds, number) = (self.feeds.clone(), self.stage()?.number);
-        let (day, count, ending) = (Utc::now().date_naive(), parcel.files.len(), feeds.style.ending());
+    /// It takes the parcel's list of files.
+    fn entry(&self, number: u64, checkpoint: Option<&Checkpoint>, parcel: &mut Parcel) -> Result<Entry> {
+        let (day, count, ending) = (Utc::now().date_naive(), parcel.files.len(), self.feeds.style.ending());
         let delivery = |((staged, bytes), part): ((String, u64), usize)| Delivery {
             staged,
             path: format!("{day}/{number:012}-{part:05}-of-{count:05}.{ending}"),
             bytes,
         };
-        let entry = Entry {
+        Ok(Entry {
             format: FORMAT,
             source: self.source.clone(),
             checkpoint: checkpoint.map(serde_json::value::to_raw_value).transpose().map_err(Error::internal)?,
-            rows: self.rows + parcel.rows,
-            next_era: checkpoint.map_or(self.next_era, |checkpoint| checkpoint.era + 1),
-            dialect: feeds.style.dialect(),
+            rows: self.rows.saturating_add(parcel.rows),
+            next_era: checkpoint.map_or(self.next_era, |checkpoint| checkpoint.era.saturating_add(1)),
+            dialect: self.feeds.style.dialect(),
             files: parcel.files.drain(..).zip(1..).map(delivery).collect(),
-        };
+        })
+    }
+
+    /// After an error the entry may be there, and the ledger must be opened again.
+    pub fn commit(&mut self, checkpoint: Option<&Checkpoint>, mut parcel: Parcel, lease: &Lease) -> Result<()> {
+        let (feeds, number) = (self.feeds.clone(), self.stage()?.number);
+        let entry = self.entry(number, checkpoint, &mut parcel)?;
         let text = serde_json::to_vec(&entry).map_err(Error::internal)?;
         parcel.drafts.settle()?;
         feeds.lake.format.require(lease)?;
@@ -183,9 +205,9 @@ impl Ledger {
         self.deliver()?;
 
         // The entry before stays, for a program that has just listed it.
-        let is_spent = |name: &&String| match name.get(..20).and_then(|digits| digits.parse::<u64>().ok()) {
-            Some(its) if name.ends_with(".entry") => its + 1 < number,
-            Some(its) => its <= number && entry.files.iter().all(|file| file.staged != **name),
+        let is_spent = |name: &&String| match numbered(name) {
+            Some((its, ".entry")) => its + 1 < number,
+            Some((its, _)) => its <= number && entry.files.iter().all(|file| file.staged != **name),
             None => false,
         };
         feeds.storage.remove_soon(names.iter().filter(is_spent).map(|name| self.at_desk(name)).collect());
@@ -220,5 +242,74 @@ impl Ledger {
             }
         }
         self.commit(None, Parcel::default(), lease)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::json;
+    use tempfile::TempDir;
+    use wakeline_core::Output;
+
+    use super::*;
+    use crate::{Files, Settings};
+
+    /// Where the ledger of table `s.t` is.
+    struct Desk(TempDir, Arc<Feeds>);
+
+    impl Desk {
+        fn new() -> Self {
+            let home = tempfile::tempdir().unwrap();
+            let options = serde_json::from_value(json!({"type": "files", "path": "."})).unwrap();
+            let (folder, state) = (home.path().into(), home.path().join("state"));
+            let feeds = Files::new(Settings { options, namespace: "s".into(), folder, state }).unwrap().0;
+            fs::create_dir_all(home.path().join(".wakeline/feeds/s/t")).unwrap();
+            Self(home, feeds)
+        }
+
+        fn load_with(&self, name: &str, text: impl AsRef<[u8]>) -> Result<Ledger> {
+            fs::write(self.0.path().join(".wakeline/feeds/s/t").join(name), text).unwrap();
+            Ledger::load(&self.1, &TableName::new("s", "t"))
+        }
+    }
+
+    fn sample(staged: &str, path: &str) -> String {
+        let checkpoint = Checkpoint::new("p", "d", Default::default(), Default::default(), Output::Journal);
+        let checkpoint = Checkpoint { era: u32::MAX, committed_at: Default::default(), ..checkpoint };
+        let files = [json!({"staged": staged, "path": path, "bytes": 9})];
+        json!({"format": 1, "source": TableName::new("s", "t"), "checkpoint": checkpoint, "rows": u64::MAX,
+            "next_era": 1, "dialect": "parquet", "files": files})
+        .to_string()
+    }
+
+    #[test]
+    fn an_entry_moves_only_staged_files_and_only_into_its_folder() {
+        let loads = |staged, path| Desk::new().load_with(&entry_name(1), sample(staged, path)).is_ok();
+        assert!(loads("1.staged", "day/1.parquet"));
+        assert!(!loads("1.staged", "../u/1.parquet") && !loads(&entry_name(1), "day/1.parquet"));
+    }
+
+    #[test]
+    fn a_stray_file_is_not_taken_for_the_newest_entry() {
+        let desk = Desk::new();
+        desk.load_with(&entry_name(1), sample("1.staged", "1.parquet")).unwrap();
+        for stray in ["7.entry", &entry_name(u64::MAX)] {
+            assert_eq!(desk.load_with(stray, "").unwrap().number, 1);
+        }
+    }
+
+    #[test]
+    fn fuzzed_entries_can_be_followed_by_another() {
+        let desk = Desk::new();
+        wakeline_fuzz::Fuzz::of([sample("1.staged", "day/1.parquet")]).bytes(|text| {
+            let Ok(ledger) = desk.load_with(&entry_name(1), text) else { return false };
+            let mut parcel = Parcel { files: vec![("2.staged".into(), 9)], rows: 1, ..Parcel::default() };
+            let next = ledger.entry(2, ledger.checkpoint.as_ref(), &mut parcel).unwrap();
+            let next = Entry::parse(&serde_json::to_vec(&next).unwrap()).unwrap();
+            assert_eq!(next.checkpoint.map(|text| Checkpoint::from_json(text.get()).unwrap()), ledger.checkpoint);
+            true
+        });
     }
 }

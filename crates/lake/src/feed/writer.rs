@@ -69,7 +69,7 @@ impl TableWriter for Writer {
     }
 
     fn rows(&self) -> u64 {
-        self.ledger.rows + self.appended
+        self.ledger.rows.saturating_add(self.appended)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -21,6 +21,7 @@ use wakeline_core::{Error, Result, TableName};
 use self::cloud::{Cloud, Renewal};
 pub(crate) use self::drafts::{Drafts, is_draft};
 pub(crate) use self::keys::{Keys, aws_identity, validate_keys};
+pub(crate) use self::named::numbered;
 pub(crate) use self::readable::Readable;
 
 /// In place of `parquet`, for tables that a search for Parquet files is not to find.

@@ -15,6 +15,12 @@ use super::cloud::split;
 use super::keys::Provider;
 use super::{Storage, is_cloud, is_missing, local};
 
+/// The number of 20 digits that a name starts with, and the rest. It leaves room to count on.
+pub(crate) fn numbered(name: &str) -> Option<(u64, &str)> {
+    let (digits, rest) = name.split_at_checked(20).filter(|(digits, _)| digits.starts_with('0'))?;
+    Some((digits.parse().ok()?, rest))
+}
+
 /// Beside the file that it is to become.
 fn stage(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
     // Others must be able to read it, as far as the umask lets them.
