@@ -17,7 +17,8 @@ use super::entry::{Definition, Entry, Properties};
 use super::http::{Reply, Request};
 use super::login::Login;
 use crate::IcebergOptions;
-use crate::options::address;
+use crate::errors::{gone, overtaken};
+use crate::net::address;
 use crate::storage::{Drafts, Keys, Storage};
 
 pub(super) struct Rest {
@@ -92,7 +93,9 @@ impl Rest {
             return Ok(config);
         }
         let mut url = under(&self.base, ["config"]);
-        self.warehouse.iter().for_each(|name| url.set_query(Some(&form(name))));
+        if let Some(name) = &self.warehouse {
+            url.set_query(Some(&format!("warehouse={}", utf8_percent_encode(name, RESERVED))));
+        }
         let reply = Request::get(url).send(&self.login)?;
         if !reply.is_ok() {
             let remedy = "Check the catalog's address, the `token` or other login, and the `warehouse` or `database`.";
@@ -163,8 +166,8 @@ impl Rest {
 
     fn entry(self: &Arc<Self>, name: &TableName, mut loaded: Loaded) -> Result<Entry> {
         let (rest, name, keys) = (self.clone(), name.clone(), self.storage_keys(&mut loaded)?);
-        let renewal = move || rest.storage_keys(&mut rest.fetch(&name)?.ok_or_else(crate::tables::gone)?);
-        let storage = Storage(self.storage.0.with_vended(keys, Box::new(renewal)).into());
+        let renewal = move || rest.storage_keys(&mut rest.fetch(&name)?.ok_or_else(gone)?);
+        let storage = self.storage.with_vended(keys, Box::new(renewal));
         Entry::parse(loaded.metadata.get().as_bytes(), loaded.metadata_location.or(Some(String::new())), storage)
     }
 
@@ -212,7 +215,7 @@ impl Rest {
         let updates: Vec<Value> = entry.amendments.iter().flat_map(spell).collect();
         let body = json!({"identifier": identifier(name), "requirements": entry.requirements, "updates": updates});
         let url = self.table_url(name)?;
-        drafts.settle().and_then(|()| entry.folder("metadata").sync())?;
+        drafts.settle()?;
 
         let take_on = |reply: Reply| match reply.status {
             404 | 409 => Ok(Swap::Outdated),
@@ -221,7 +224,7 @@ impl Rest {
                 let Loaded { metadata, metadata_location, .. } = reply.json()?;
                 // The answer may already hold someone's later commit, which the next one must not be taken to follow.
                 let now = entry.replace(metadata.get().as_bytes(), metadata_location.or(Some(String::new())))?;
-                if now == snapshot { Ok(Swap::Done) } else { Err(crate::tables::overtaken()) }
+                if now == snapshot { Ok(Swap::Done) } else { Err(overtaken()) }
             }
         };
         let outcome = self.post(url, &body).and_then(take_on);
@@ -245,8 +248,4 @@ impl Rest {
 
 fn identifier(name: &TableName) -> Value {
     json!({"namespace": [name.schema], "name": name.name})
-}
-
-fn form(warehouse: &str) -> String {
-    format!("warehouse={}", utf8_percent_encode(warehouse, RESERVED))
 }

@@ -11,9 +11,9 @@ mod record;
 mod rename;
 mod schema;
 mod statistics;
+mod stored;
 mod table;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,10 +24,9 @@ use wakeline_core::{Capabilities, Error, Finding, Lease, OutputSchema, PipelineR
 pub use self::options::DeltaOptions;
 use self::record::Records;
 use self::table::Table;
-use crate::catalog::own_folder;
 use crate::data::Layout;
 use crate::readers::Deletion;
-use crate::storage::{Cloud, Storage, is_cloud, local};
+use crate::storage::{Storage, is_cloud, local, local_path, own_folder};
 use crate::tables::format::{Format, Loaded, Policy, Stored};
 use crate::tables::vectors::Container;
 use crate::tables::{self, Lake, Settings};
@@ -43,11 +42,9 @@ struct Delta {
 impl Lake {
     pub fn delta(Settings { options, namespace, folder, state }: Settings<DeltaOptions>) -> Result<Self> {
         options.validate(&folder)?;
-        let (root, storage) =
-            (options.root(&folder)?, Storage(Cloud::new(options.storage, state.join("uploads"), true).into()));
+        let (root, storage) = (options.root(&folder)?, Storage::new(options.storage, &state, true));
         let deletion = if options.deletion_vectors { Deletion::Vectors } else { Deletion::Rewrite };
-        let (has_upkeep, reader_grace) = (options.upkeep, options.reader_grace);
-        let reader_grace = reader_grace.unwrap_or(crate::options::USUAL_GRACE);
+        let (has_upkeep, reader_grace) = (options.upkeep, options.reader_grace.0);
         let policy = Policy { state, has_upkeep, reader_grace, widens: false, vectors: Container::Delta };
         Ok(Self::new(Delta { root, storage, namespace, deletion, policy }))
     }
@@ -58,9 +55,8 @@ impl Lake {
         storage: Storage,
         namespace: String,
         state: PathBuf,
-        grace: Option<Duration>,
+        reader_grace: Duration,
     ) -> Self {
-        let reader_grace = grace.unwrap_or(crate::options::USUAL_GRACE);
         let policy = Policy { state, has_upkeep: true, reader_grace, widens: false, vectors: Container::Delta };
         Self::new(Delta { root, storage, namespace, deletion: Deletion::Vectors, policy })
     }
@@ -87,8 +83,8 @@ impl Format for Delta {
     }
 
     fn check(&self) -> Vec<Finding> {
-        if !is_cloud(&self.root) {
-            return local::check(&local::path(&self.root));
+        if let Some(path) = local_path(&self.root) {
+            return local::check(&path);
         }
         let listed = self.records("").epoch().map(|_| format!("{} can be listed", self.root));
         vec![listed.map_or_else(Finding::from, Finding::ok)]
@@ -117,12 +113,7 @@ impl Format for Delta {
                 "Use `sort_by`, by which Delta's readers also skip files.",
             ));
         }
-        let mut names = HashMap::new();
-        match output
-            .columns
-            .iter()
-            .find_map(|column| Some((names.insert(column.name.to_lowercase(), &column.name)?, &column.name)))
-        {
+        match tables::schema::namesakes(output, str::to_lowercase) {
             Some((one, other)) => Err(Error::blocked(
                 format!("columns {one:?} and {other:?} differ only in case, which Delta does not allow"),
                 "Rename one, or leave it out with `exclude_columns`.",

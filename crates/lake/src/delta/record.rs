@@ -5,8 +5,8 @@
 
 use wakeline_core::{Error, PipelineRecord, Result};
 
-use crate::storage::{Storage, folder_name, is_cloud, local};
-use crate::tables::{invalid, overtaken};
+use crate::errors::{invalid, overtaken};
+use crate::storage::{Storage, create_folder, folder_name, numbered};
 
 pub(super) struct Records<'a> {
     storage: &'a Storage,
@@ -25,7 +25,12 @@ impl<'a> Records<'a> {
 
     fn epochs(&self) -> Result<Vec<u64>> {
         let names = self.storage.list_after(&self.folder, "")?;
-        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
+        Ok(names
+            .iter()
+            .filter_map(|name| numbered(name))
+            .filter(|(_, rest)| *rest == ".json")
+            .map(|(epoch, _)| epoch)
+            .collect())
     }
 
     pub fn epoch(&self) -> Result<u64> {
@@ -44,9 +49,7 @@ impl<'a> Records<'a> {
         if self.epoch()? != expected_epoch {
             return Err(Error::taken_over(&record.pipeline));
         }
-        if !is_cloud(&self.folder) {
-            local::create_folder(&local::path(&self.folder))?;
-        }
+        create_folder(&self.folder)?;
         let is_written = match record.epoch == expected_epoch {
             true => self.storage.overwrite(&location, text).map(|()| true)?,
             false => self.storage.write_new(&location, text)?,

@@ -5,9 +5,9 @@ use wakeline_core::{Checkpoint, Error, Lease, Result, TableName};
 
 use super::hint::Hint;
 use super::manifests::Version;
-use super::place::Place;
-use super::{add_idle_snapshot, invalid, overtaken};
+use super::{Place, add_idle_snapshot};
 use crate::catalog::{Entry, Properties, Swap};
+use crate::errors::{invalid, overtaken};
 use crate::readers::Deletion;
 use crate::storage::{Drafts, local};
 use crate::tables::format::Format;
@@ -85,7 +85,6 @@ impl Table {
 
     /// Makes the entry's amendments the table's.
     pub fn save(&mut self, lease: &Lease, drafts: &mut Drafts) -> Result<()> {
-        self.entry.folder("data").sync()?;
         let outcome = self.place.lake.catalog.commit(&self.place.name, &mut self.entry, Some(lease), drafts)?;
         conclude(outcome, &self.place, &self.entry)
     }

@@ -11,8 +11,9 @@ use iceberg::spec::{DataFile, PartitionSpecRef, SchemaRef, Struct};
 use wakeline_core::{Arrangement, Direction, Error, Result};
 
 use super::vectors::Container;
-use super::{entries, invalid, partition};
+use super::{entries, partition};
 use crate::data::{FileWriter, Layout, Sorter};
+use crate::errors::invalid;
 use crate::storage::{Drafts, Folder};
 
 /// How a table's data files are made.
@@ -49,7 +50,7 @@ impl Mould {
         let writer = FileWriter::new(self.folder.clone(), self.layout.clone(), self.memory);
         let (partition, files, drafts) = (Struct::empty(), Vec::new(), Drafts::default());
         let out = Output { mould: self.clone(), writer, partition, files, drafts, order: None };
-        RowWriter { sorter: Sorter::new(self.folder.storage.0.spool.clone(), self.memory / 4), out, rows: 0 }
+        RowWriter { sorter: Sorter::new(self.folder.storage.spool().into(), self.memory / 4), out, rows: 0 }
     }
 
     fn partition_values(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
