@@ -1,6 +1,6 @@
 //! Sessions that are tied to one server.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,8 +10,6 @@ use crate::copy::EarlyWriters;
 use crate::session::{Instance, Session};
 use crate::wire::Mode;
 use crate::{Options, log};
-
-const MOST_IDLE: usize = 4;
 
 pub(crate) type Pooled = Loan<Pool>;
 
@@ -34,6 +32,7 @@ pub(crate) struct Pool {
     timeline: OnceLock<u32>,
     retired: AtomicBool,
     idle: Mutex<Vec<Session>>,
+    lent: AtomicUsize,
     /// Only a replication session can ask a standby for its timeline, and that is asked often.
     witness: Mutex<Option<Session>>,
 }
@@ -48,6 +47,7 @@ impl Pool {
             timeline: OnceLock::new(),
             retired: AtomicBool::new(false),
             idle: Mutex::new(vec![first]),
+            lent: AtomicUsize::new(0),
             witness: Mutex::default(),
         }
     }
@@ -66,9 +66,14 @@ impl Pool {
             // Since this was last used the server may have restarted, or been promoted under it.
             let Ok(row) = session.query_row("SELECT pg_is_in_recovery()") else { continue };
             session.instance.standby = row.is_true(0);
-            return Ok(Loan::new(self, self.admit(session)?));
+            return Ok(self.lend(self.admit(session)?));
         }
-        Ok(Loan::new(self, self.open(Mode::Sql)?))
+        Ok(self.lend(self.open(Mode::Sql)?))
+    }
+
+    fn lend(self: &Arc<Self>, session: Session) -> Pooled {
+        self.lent.fetch_add(1, Ordering::Relaxed);
+        Loan::new(self, session)
     }
 
     pub fn open(&self, mode: Mode) -> Result<Session> {
@@ -116,9 +121,12 @@ impl Lender for Pool {
     type Connection = Session;
 
     fn take_back(&self, session: Session) {
+        // Copies of many tables borrow in bursts, and each new session costs the server a process.
+        let most_idle = 4 + 2 * (self.lent.fetch_sub(1, Ordering::Relaxed) - 1);
         let mut idle = self.idle.lock();
-        if idle.len() < MOST_IDLE && !self.is_retired() && session.is_idle() {
+        if !self.is_retired() && session.is_idle() {
             idle.push(session);
         }
+        idle.truncate(most_idle);
     }
 }
