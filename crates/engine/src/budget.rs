@@ -45,11 +45,6 @@ impl Budget {
         self.pipelines.store(pipelines, Ordering::Relaxed);
     }
 
-    /// Each thread's heap takes whole huge pages, which for many pipelines cost more than the work itself.
-    pub fn affords_huge_pages(&self) -> bool {
-        self.pipelines.load(Ordering::Relaxed) <= (self.memory / (128 << 20)).min(4)
-    }
-
     fn jobs(&self) -> usize {
         (self.memory / (128 << 20)).clamp(3, 32)
     }
@@ -105,15 +100,4 @@ fn permit(counts: &[(&Arc<AtomicUsize>, usize)]) -> Option<Permit> {
         permit.0.push(taken.clone());
     }
     Some(permit)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn huge_pages_are_for_a_few_pipelines_with_room() {
-        let most = |mib: usize| (1..).take_while(|&count| Budget::new(mib << 20, count).affords_huge_pages()).count();
-        assert_eq!([128, 256, 512, 4096].map(most), [1, 2, 4, 4]);
-    }
 }

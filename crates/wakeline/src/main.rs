@@ -21,6 +21,9 @@ use wakeline_core::ErrorKind;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Each thread's heap would take whole huge pages, which costs a quarter more memory and saves no time.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let cli = cli::parse();
     terminal::start_logging(cli.verbose, cli.log_format);
     match commands::execute(cli) {

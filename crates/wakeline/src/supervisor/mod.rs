@@ -72,7 +72,6 @@ impl Crew {
     fn resize(&self, pipelines: usize) {
         self.size.store(pipelines, Ordering::Relaxed);
         self.budget.share_among(pipelines);
-        limit_huge_pages(&self.budget);
     }
 
     fn is_attended(&self) -> bool {
@@ -81,13 +80,6 @@ impl Crew {
 
     fn has_several(&self) -> bool {
         self.size.load(Ordering::Relaxed) > 1
-    }
-}
-
-fn limit_huge_pages(budget: &Budget) {
-    if !budget.affords_huge_pages() {
-        #[cfg(target_os = "linux")]
-        let _ = nix::sys::prctl::set_thp_disable(true);
     }
 }
 
@@ -147,7 +139,6 @@ pub fn supervise(
     let (events, inbox) = mpsc::channel();
     let mode = if service.is_some() { Mode::Follow } else { Mode::Once };
     let budget = Budget::new(settings.runtime.memory as usize, versions.len().max(1));
-    limit_huge_pages(&budget);
     let take_over_after = service.and_then(|service| service.take_over_after);
     let (size, attended) = (versions.len().into(), awaits_setup.into());
     let crew = Arc::new(Crew { mode, take_over_after, budget, size, attended, events });
