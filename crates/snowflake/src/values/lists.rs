@@ -6,13 +6,12 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, ListArray, StringArray};
+use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, FieldRef};
 use serde_json::Value;
-use serde_json::value::RawValue;
-use wakeline_core::{Error, Result, plain_decimal};
+use wakeline_core::{Error, Result, lists_from_json, plain_decimal};
 
 pub(super) fn to_json(lists: &ArrayRef) -> Result<ArrayRef> {
     let lists = lists.as_list::<i32>();
@@ -39,30 +38,12 @@ pub(super) fn to_json(lists: &ArrayRef) -> Result<ArrayRef> {
 }
 
 pub(super) fn from_json(texts: &StringArray, element: &FieldRef) -> Result<ArrayRef> {
-    let malformed = || Error::stale("an ARRAY holds something other than Wakeline wrote");
-    let (mut values, mut offsets) = (Vec::<Option<String>>::new(), vec![0]);
-    for text in texts {
-        for raw in serde_json::from_str::<Vec<&RawValue>>(text.unwrap_or("[]")).map_err(|_| malformed())? {
-            values.push(serde_json::from_str(raw.get()).unwrap_or_else(|_| Some(raw.get().into())));
-        }
-        offsets.push(values.len() as i32);
-    }
-    let values: ArrayRef = match element.data_type() {
-        DataType::Binary => {
-            let bytes = values.iter().map(|text| text.as_ref().map(hex::decode).transpose());
-            Arc::new(bytes.collect::<Result<BinaryArray, _>>().map_err(|_| malformed())?)
-        }
-        kind => {
-            let strict = CastOptions { safe: false, ..CastOptions::default() };
-            cast_with_options(&StringArray::from(values), kind, &strict).map_err(|_| malformed())?
-        }
-    };
-    let offsets = arrow_buffer::OffsetBuffer::new(offsets.into());
-    Ok(Arc::new(ListArray::try_new(element.clone(), offsets, values, texts.nulls().cloned())?))
+    lists_from_json(texts, element).ok_or_else(|| Error::stale("an ARRAY holds something other than Wakeline wrote"))
 }
 
 #[cfg(test)]
 mod tests {
+    use arrow_array::ListArray;
     use arrow_array::types::Float64Type;
 
     use super::*;

@@ -6,12 +6,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, BinaryArray, ListArray, StringArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
-use serde_json::value::RawValue;
-use wakeline_core::{ColumnType, Error, Result};
+use wakeline_core::{ColumnType, Error, Result, lists_from_json};
 
 fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
@@ -59,30 +57,10 @@ pub(super) fn as_stored(array: &ArrayRef, kind: &ColumnType) -> Result<ArrayRef>
     Ok(Arc::new(texts.collect::<Result<StringArray>>()?))
 }
 
-fn parse(texts: &StringArray, kind: &ColumnType) -> Option<ArrayRef> {
-    let (ColumnType::List(element), DataType::List(field)) = (kind, kind.arrow()) else { return None };
-    let (mut elements, mut lengths) = (Vec::<Option<String>>::new(), Vec::new());
-    for text in texts {
-        let list: Vec<Option<&RawValue>> = serde_json::from_str(text.unwrap_or("[]")).ok()?;
-        lengths.push(list.len());
-        let unquoted = |json: &RawValue| serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned());
-        elements.extend(list.into_iter().map(|json| json.map(unquoted)));
-    }
-    let elements: ArrayRef = if **element == ColumnType::Binary {
-        let bytes = elements.into_iter().map(|text| text.map(hex::decode).transpose());
-        Arc::new(bytes.collect::<Result<BinaryArray, _>>().ok()?)
-    } else {
-        cast(&StringArray::from(elements), &element.arrow()).ok()?
-    };
-    Some(Arc::new(
-        ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), elements, texts.nulls().cloned()).ok()?,
-    ))
-}
-
 /// Undoes [`as_stored`].
 pub(super) fn as_read(array: &ArrayRef, kind: &ColumnType, name: &str) -> Result<ArrayRef> {
-    let ColumnType::List(_) = kind else { return Ok(array.clone()) };
-    parse(array.as_string(), kind).ok_or_else(|| {
+    let DataType::List(element) = kind.arrow() else { return Ok(array.clone()) };
+    lists_from_json(array.as_string(), &element).ok_or_else(|| {
         let cause = format!("in the destination, column {name} has a value that is not a list of its type");
         Error::blocked(cause, "Correct it there, or run `wakeline resync` for the table.")
     })
