@@ -20,6 +20,8 @@ pub(crate) use statistics::{Bound, ColumnStatistics};
 use wakeline_core::Error;
 pub(crate) use write::{FileWriter, WrittenFile};
 
+use crate::storage::shown;
+
 fn compression() -> Compression {
     Compression::ZSTD(ZstdLevel::default())
 }
@@ -40,10 +42,6 @@ fn parquet_failed<'a>(action: &'a str, location: &'a str) -> impl Fn(ParquetErro
         let of_disk = || Some(Error::io(format_args!("{action} {}", shown(location)), inner.downcast_ref()?));
         inner.downcast_ref::<Error>().cloned().or_else(of_disk).unwrap_or_else(|| damaged(location, &error))
     }
-}
-
-fn shown(location: &str) -> &str {
-    location.strip_prefix("file://").unwrap_or(location)
 }
 
 pub(crate) fn damaged(location: &str, cause: impl std::fmt::Display) -> Error {

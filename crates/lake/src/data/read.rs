@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, new_null_array};
@@ -92,6 +93,22 @@ pub(crate) fn read(
     columns: &[usize],
     rows: Rows,
 ) -> Result<Batches> {
+    let mut rest = Some(guarded(location, || open(storage, location, layout, columns, rows))?);
+    let location = location.to_owned();
+    Ok(Box::new(std::iter::from_fn(move || {
+        let mut batches = rest.take()?;
+        let batch = guarded(&location, || batches.next().transpose()).transpose()?;
+        rest = batch.is_ok().then_some(batches);
+        Some(batch)
+    })))
+}
+
+/// The library panics on some damage, such as a negative offset.
+fn guarded<T>(location: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged(location, "it is damaged")))
+}
+
+fn open(storage: &Storage, location: &str, layout: &Layout, columns: &[usize], rows: Rows) -> Result<Batches> {
     let (file, location) = (storage.open(location)?, Arc::<str>::from(location));
     let with_footer = file.with(std::iter::once(file.len().saturating_sub(USUAL_FOOTER_BYTES)..file.len()))?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);

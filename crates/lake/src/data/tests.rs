@@ -5,6 +5,7 @@ use arrow_array::{
     ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array, Int64Array,
     RecordBatch, StringArray,
 };
+use arrow_schema::{DataType, Field, Schema};
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -12,6 +13,8 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::WriterProperties;
 
 use super::encode::Encoder;
+use super::{Layout, Rows, read};
+use crate::storage::Storage;
 
 /// Of every type, each column with its own share of NULLs. Values repeat less and less, so dictionaries overflow.
 fn random_rows(random: &mut Rng) -> RecordBatch {
@@ -85,4 +88,28 @@ fn the_library_reads_our_pages_and_would_give_them_the_same_statistics() {
             }
         }
     }
+}
+
+#[test]
+fn a_file_with_any_byte_damaged_is_read_or_named() {
+    let field = Field::new("a", DataType::Utf8, true).with_metadata([("PARQUET:field_id".into(), "1".into())].into());
+    let schema = Arc::new(Schema::new(vec![field]));
+    let layout = Layout { plain: schema.clone(), stored: schema.clone(), field_ids: vec![1] };
+    let texts = StringArray::from(vec![Some("x"), None, Some("x"), Some("x")]);
+    let rows = RecordBatch::try_new(schema.clone(), vec![Arc::new(texts)]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let (storage, path) = (Storage::new(Default::default(), folder.path(), false), folder.path().join("rows.parquet"));
+    let mut encoder = Encoder::new(File::create(&path).unwrap(), schema, &rows, 1 << 20).unwrap();
+    encoder.write(&rows).and_then(|()| encoder.finish()).unwrap();
+
+    let (whole, mut causes) = (std::fs::read(&path).unwrap(), Vec::new());
+    for (place, bit) in (0..whole.len()).flat_map(|place| [(place, 1), (place, 0x40)]) {
+        let mut bytes = whole.clone();
+        bytes[place] ^= bit;
+        std::fs::write(&path, bytes).unwrap();
+        let batches = read(&storage, path.to_str().unwrap(), &layout, &[0], Rows::All);
+        causes.extend(batches.and_then(|mut batches| batches.try_for_each(|it| it.map(drop))).err().map(|it| it.cause));
+    }
+    assert!(causes.iter().all(|cause| cause.contains("rows.parquet")), "{causes:?}");
+    assert!(causes.iter().any(|cause| cause.ends_with("it is damaged")));
 }
