@@ -69,14 +69,7 @@ impl Options {
 
     fn read_place(&mut self, place: &str) -> Result<()> {
         let (address, parameters) = place.split_once('?').unwrap_or((place, ""));
-        let (mut address, mut passed_on) = (address.trim_start_matches("//").to_owned(), Vec::new());
-        // JDBC's oldest form, which Easy Connect lacks.
-        if let [host, port, sid] = address.split(':').collect::<Vec<_>>()[..]
-            && !address.contains(['/', '(', '['])
-        {
-            address =
-                format!("(DESCRIPTION=(ADDRESS=(PROTOCOL=tcp)(HOST={host})(PORT={port}))(CONNECT_DATA=(SID={sid})))");
-        }
+        let (address, mut protocol, mut passed_on) = (address.trim_start_matches("//"), None, Vec::new());
         for parameter in parameters.split('&').filter(|parameter| !parameter.is_empty()) {
             let (key, value) = parameter.split_once('=').ok_or_else(|| refusal("has a parameter without a value"))?;
             match &*key.to_ascii_lowercase() {
@@ -85,7 +78,7 @@ impl Options {
                 "wallet_location" => self.wallet = Some(decoded(value)?),
                 "wallet_password" => self.wallet_password = Some(decoded(value)?),
                 "tns_admin" => self.tns_admin = Some(decoded(value)?),
-                "protocol" if ["tcp", "tcps"].contains(&value) => address = format!("{value}://{address}"),
+                "protocol" if ["tcp", "tcps"].contains(&value) => protocol = Some(value),
                 "connect_timeout"
                 | "expire_time"
                 | "retry_count"
@@ -101,6 +94,16 @@ impl Options {
                 }
             }
         }
+        let address = match address.split(':').collect::<Vec<_>>()[..] {
+            // JDBC's oldest form, which Easy Connect lacks.
+            [host, port, sid] if !address.contains(['/', '(', '[']) => {
+                let protocol = protocol.unwrap_or("tcp");
+                format!(
+                    "(DESCRIPTION=(ADDRESS=(PROTOCOL={protocol})(HOST={host})(PORT={port}))(CONNECT_DATA=(SID={sid})))"
+                )
+            }
+            _ => protocol.map_or(address.to_owned(), |protocol| format!("{protocol}://{address}")),
+        };
         self.address = if passed_on.is_empty() { address } else { format!("{address}?{}", passed_on.join("&")) };
 
         let descriptor = self.config()?.get_connect_descriptor();
@@ -173,6 +176,7 @@ mod tests {
             "oracle:scott/p@ss@tcps://db:1522/orcl?retry_count=2",
             "jdbc:oracle:thin:scott/\"p@ss\"@//db:1522/orcl",
             "jdbc:oracle:thin:scott/p@ss@db:1522:orcl",
+            "oracle://scott:p%40ss@db:1522:orcl?protocol=tcps&wallet_location=/w",
             "jdbc:oracle:thin:scott/p@ss@(DESCRIPTION=(ADDRESS=(HOST=db)(PORT=1522))(CONNECT_DATA=(SERVICE_NAME=orcl)))",
         ] {
             let options = Options::parse(url, None, None).unwrap_or_else(|error| panic!("{url}: {error}"));
