@@ -8,9 +8,11 @@ mod watch;
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
-use axum::{Json, Router};
 use tokio::sync::Semaphore;
 use wakeline_core::{Error, Result};
 use wakeline_engine::Action;
@@ -101,11 +103,12 @@ pub(crate) fn router(process: Arc<dyn Control>) -> Router {
     all.text("/readyz", None, "Whether every pipeline runs", PLAIN, readiness);
 
     let (router, document) = all.finish();
+    let document = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
     let refuse = |status, cause: &'static str| {
         move || async move { Refusal::new(status, cause, "/api/v1/openapi.json lists the routes.") }
     };
     router
-        .route("/api/v1/openapi.json", axum::routing::get(move || async move { Json(document) }))
+        .route("/api/v1/openapi.json", axum::routing::get(move || async move { document }))
         .merge(pages::router())
         .fallback(refuse(StatusCode::NOT_FOUND, "there is no such route"))
         .method_not_allowed_fallback(refuse(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method"))
