@@ -96,7 +96,7 @@ pub enum Command {
     },
     /// List every unmet prerequisite with its fix; changes nothing
     Check(Format),
-    /// Print the least-privilege script for a source or destination, without connecting
+    /// Print the least-privilege script for a source or destination
     Setup(Setup),
     /// Show each table's state, rows, lag and last error, and the log held back
     Status(Format),

@@ -32,8 +32,13 @@ fn status_of(plan: &Plan) -> Result<PipelineStatus> {
     }
 }
 
+/// In its two largest units.
+fn span(seconds: f64) -> String {
+    let whole = humantime::format_duration(Duration::from_secs(seconds as u64)).to_string();
+    Vec::from_iter(whole.split(' ').take(2)).join(" ")
+}
+
 pub fn print(status: &PipelineStatus) {
-    let span = |seconds: f64| humantime::format_duration(Duration::from_secs(seconds as u64));
     let facts = [
         status.log_held_bytes.map(|bytes| format!("the source holds back {} of log", ByteSize(bytes))),
         status.capture_lag_seconds.map(|lag| format!("capture lag {}", span(lag))),

@@ -36,7 +36,7 @@ impl Shift {
     pub fn work(mut self) -> Result<()> {
         while let Some((settings, stop)) = self.next_attempt() {
             let _span =
-                self.crew.has_several().then(|| tracing::info_span!("pipeline", name = self.worker.name).entered());
+                self.crew.has_several().then(|| tracing::info_span!("run", pipeline = self.worker.name).entered());
             let outcome = guarded(|| self.attempt(&settings, &stop));
             match outcome.err().filter(|error| error.kind != ErrorKind::Stopped || !stop.is_requested()) {
                 None => {}

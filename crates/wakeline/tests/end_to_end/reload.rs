@@ -147,3 +147,15 @@ fn a_pipeline_that_needs_a_person_waits_for_an_order() {
     wait_for_tenant_rows(&trial, 3);
     running.stop();
 }
+
+#[test]
+fn a_line_of_json_names_its_pipeline() {
+    let (trial, tenant) = (trial(ITEMS), Server::newest().database());
+    tenant.run_script(ITEMS);
+    trial.configure(&tenant_section(&tenant));
+    let log = trial.run(&["run", "--once", "--log-format", "json"]).expect(0, &[]).stderr;
+    let copies = log.lines().filter(|line| line.contains("copied 2 rows"));
+    let mut names = Vec::from_iter(copies.map(|line| line.parse::<Value>().unwrap()["span"]["pipeline"].to_string()));
+    names.sort();
+    assert_eq!(names, [r#""tenant""#, r#""test""#]);
+}
