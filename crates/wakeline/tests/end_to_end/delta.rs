@@ -4,8 +4,9 @@ use serde_json::json;
 use wakeline_core::{ColumnType, ErrorKind, Stop, TableName};
 use wakeline_testkit::conformance::destination::Bench;
 use wakeline_testkit::conformance::{self, destination};
-use wakeline_testkit::{Case, Database, DeltaLake, DestinationRig, Server, SourceRig, Trial, eventually};
+use wakeline_testkit::{Case, DeltaLake, DestinationRig, eventually};
 
+use crate::trial_into;
 use crate::{ITEMS, MENDED, RECOPIED, is_exhaustive};
 
 const VECTORS: bool = true;
@@ -17,12 +18,6 @@ fn lakes(usual: (&'static str, bool)) -> impl Iterator<Item = DeltaLake> {
         println!("in {store}, with vectors: {has_vectors}");
         DeltaLake::new(store, json!({"deletion_vectors": has_vectors}))
     })
-}
-
-fn trial_into(lake: DeltaLake, script: &str) -> Trial<Database, DeltaLake> {
-    let database = Server::newest().database();
-    database.run_script(script);
-    Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, lake)
 }
 
 macro_rules! rules {

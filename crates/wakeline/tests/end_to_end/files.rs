@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use wakeline_core::{Checkpoint, ErrorKind, Output, Publish};
 use wakeline_testkit::conformance::destination::Bench;
 use wakeline_testkit::conformance::{self, MENDED};
-use wakeline_testkit::{Case, Database, Feeds, Server, SourceRig, wait_until};
+use wakeline_testkit::{Case, Database, Feeds, SourceRig, wait_until};
 
 use crate::{ITEMS, OWN_SLOT, drop_slot, is_exhaustive};
 
@@ -18,9 +18,7 @@ const FORMATS: [&str; 5] = ["parquet", "avro", "orc", "csv", "json"];
 
 fn trial_in(store: &str, keys: Value, script: &str) -> Trial {
     println!("in {store}, with {keys}");
-    let database = Server::newest().database();
-    database.run_script(script);
-    Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, Feeds::new(store, keys))
+    crate::trial_into(Feeds::new(store, keys), script)
 }
 
 fn trial(format: &str, script: &str) -> Trial {

@@ -31,7 +31,7 @@ mod tls;
 mod verify;
 
 use wakeline_testkit::conformance::{MENDED, RECOPIED};
-use wakeline_testkit::{Database, Lake, Server, SourceRig, wait_until};
+use wakeline_testkit::{Database, DestinationRig, Lake, Server, SourceRig, wait_until};
 
 type Trial = wakeline_testkit::Trial<Database, Lake>;
 
@@ -53,8 +53,14 @@ fn trial_in(database: Database, script: &str) -> Trial {
     Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, Lake::default())
 }
 
+fn trial_into<D: DestinationRig>(destination: D, script: &str) -> wakeline_testkit::Trial<Database, D> {
+    let database = Server::newest().database();
+    database.run_script(script);
+    wakeline_testkit::Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, destination)
+}
+
 fn trial(script: &str) -> Trial {
-    trial_in(Server::newest().database(), script)
+    trial_into(Lake::default(), script)
 }
 
 /// With a server of its own.

@@ -12,9 +12,10 @@ mod upkeep;
 
 use serde_json::{Value, json};
 use wakeline_core::TableName;
-use wakeline_testkit::{Lake, Server, SourceRig};
+use wakeline_testkit::{Lake, SourceRig};
 
 use crate::Trial;
+use crate::trial_into;
 
 const CHANGES: &str = "UPDATE items SET note = note || '+'; INSERT INTO items SELECT max(id) + 1, 'new' FROM items;
                        DELETE FROM items WHERE id = (SELECT min(id) FROM items);";
@@ -62,12 +63,6 @@ impl Deletes {
             Self::Rewrites => json!({"readers": ["plain"]}),
         }
     }
-}
-
-fn trial_into(lake: Lake, script: &str) -> Trial {
-    let database = Server::newest().database();
-    database.run_script(script);
-    Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, lake)
 }
 
 fn current_summary(metadata: &Value) -> &Value {

@@ -10,7 +10,9 @@ mod usage;
 mod values;
 
 use serde_json::{Value, json};
-use wakeline_testkit::{Database, Server, SourceRig, Warehouse};
+use wakeline_testkit::{Database, Warehouse};
+
+use crate::trial_into;
 
 type Trial = wakeline_testkit::Trial<Database, Warehouse>;
 
@@ -18,12 +20,6 @@ const INGESTS: [&str; 2] = ["streaming", "stage"];
 const NEVER: &str = "schedule = '0 0 0 1 1 ? 2099'";
 const CHANGES: &str = "UPDATE items SET note = note || '+'; INSERT INTO items SELECT max(id) + 1, 'new' FROM items;
                        DELETE FROM items WHERE id = (SELECT min(id) FROM items);";
-
-fn trial_into(warehouse: Warehouse, script: &str) -> Trial {
-    let database = Server::newest().database();
-    database.run_script(script);
-    Trial::new(env!("CARGO_BIN_EXE_wakeline"), database, warehouse)
-}
 
 /// `keys` are the destination's.
 fn trial(keys: Value, script: &str) -> Trial {

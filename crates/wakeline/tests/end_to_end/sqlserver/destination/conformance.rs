@@ -2,7 +2,7 @@ use wakeline_testkit::Case;
 use wakeline_testkit::conformance::{self, destination};
 use wakeline_testkit::sqlserver::Target;
 
-use super::{from_postgres, from_sqlserver, target};
+use super::{from_sqlserver, target, trial_into};
 
 macro_rules! rules {
     ($rig:expr => $($name:ident)*) => {
@@ -56,7 +56,7 @@ pub(super) const MORE_IN_ONE_RUN: &[&str] = &[
 #[test]
 fn cases_from_postgres_in_one_run() {
     for case in cases("postgres", &["types", "renamed-and-dropped-columns"], MORE_IN_ONE_RUN) {
-        conformance::case_in_one_run(&from_postgres(target(), ""), &case);
+        conformance::case_in_one_run(&trial_into(target(), ""), &case);
     }
 }
 
@@ -64,7 +64,7 @@ fn cases_from_postgres_in_one_run() {
 fn cases_from_postgres_with_every_output() {
     let more = ["key-changes", "truncate", "types-and-keys", "unchanged-large-values"];
     for case in cases("postgres", &["no-key", "unfit-values"], &more) {
-        conformance::case_with_every_output(&from_postgres(target(), ""), &case);
+        conformance::case_with_every_output(&trial_into(target(), ""), &case);
     }
 }
 
@@ -79,10 +79,10 @@ fn cases_from_sqlserver() {
 
 #[test]
 fn crashes_under_load() {
-    conformance::crashes_under_load(&from_postgres(Target::watched(), ""), 1);
+    conformance::crashes_under_load(&trial_into(Target::watched(), ""), 1);
 }
 
 #[test]
 fn converges_under_load() {
-    conformance::converges_under_load(&from_postgres(target(), ""));
+    conformance::converges_under_load(&trial_into(target(), ""));
 }

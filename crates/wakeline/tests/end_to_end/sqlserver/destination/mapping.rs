@@ -3,7 +3,7 @@
 use wakeline_testkit::sqlserver::Target;
 use wakeline_testkit::{Database, Trial};
 
-use super::{from_postgres, target};
+use super::{target, trial_into};
 
 const ORDERS: &str = "CREATE TABLE orders (id int PRIMARY KEY, total numeric(8,2), note text, token uuid);
     INSERT INTO orders VALUES (1, 1.50, 'a', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'), (2, 2.25, 'b', NULL), (3, 3, NULL, NULL);";
@@ -12,7 +12,7 @@ fn mapped(table: &str, columns: &str) -> Trial<Database, Target> {
     let more_settings = format!("[destinations.out.tables.'public.orders']\ninto = 'dbo.facts'\n{columns}");
     let target = Target { more_settings, ..target() };
     target.database.sql(table);
-    from_postgres(target, ORDERS)
+    trial_into(target, ORDERS)
 }
 
 #[track_caller]

@@ -8,7 +8,9 @@ mod values;
 
 use wakeline_sqlserver::Capture;
 use wakeline_testkit::sqlserver::{self, Target};
-use wakeline_testkit::{Database, Server, SourceRig, Trial};
+use wakeline_testkit::{SourceRig, Trial};
+
+use crate::trial_into;
 
 const PREDICATE: &str =
     "CREATE FUNCTION dbo.mine(@id int) RETURNS TABLE WITH SCHEMABINDING AS RETURN SELECT 1 AS yes WHERE @id = 1";
@@ -16,12 +18,6 @@ const POLICY: &str = "CREATE SECURITY POLICY dbo.hiding ADD FILTER PREDICATE dbo
 
 fn target() -> Target {
     Target::on(&sqlserver::Server::any())
-}
-
-fn from_postgres(target: Target, script: &str) -> Trial<Database, Target> {
-    let source = Server::newest().database();
-    source.run_script(script);
-    Trial::new(env!("CARGO_BIN_EXE_wakeline"), source, target)
 }
 
 fn from_sqlserver(script: &str) -> Trial<sqlserver::Database, Target> {

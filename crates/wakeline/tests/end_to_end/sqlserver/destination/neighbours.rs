@@ -4,12 +4,12 @@ use wakeline_core::{ErrorKind, Publish, TableName};
 use wakeline_testkit::conformance::destination::Bench;
 use wakeline_testkit::sqlserver::{READER_PASSWORD, Server, Target};
 
-use super::{POLICY, PREDICATE, from_postgres, target};
+use super::{POLICY, PREDICATE, target, trial_into};
 use crate::{ITEMS, RECOPIED};
 
 #[test]
 fn check_names_what_is_missing_and_the_printed_script_supplies_it() {
-    let trial = from_postgres(Target::bare(&Server::stand_in(&[])), ITEMS);
+    let trial = trial_into(Target::bare(&Server::stand_in(&[])), ITEMS);
     let theirs = &trial.destination.database;
     let user = format!("reader_{}", theirs.name);
     theirs
@@ -29,7 +29,7 @@ fn check_names_what_is_missing_and_the_printed_script_supplies_it() {
 
 #[test]
 fn a_new_copy_keeps_indexes_and_grants_and_others_edits_are_repaired() {
-    let trial = from_postgres(target(), ITEMS);
+    let trial = trial_into(target(), ITEMS);
     let theirs = &trial.destination.database;
     trial.sync();
     theirs.sql("ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON");
@@ -81,7 +81,7 @@ fn a_frozen_writer_is_put_out_by_a_login_that_may() {
 #[test]
 fn a_commit_whose_reply_is_lost_is_not_made_twice() {
     let script = "CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL; INSERT INTO bag VALUES (1)";
-    let trial = from_postgres(Target::on(&Server::stand_in(&[])), script);
+    let trial = trial_into(Target::on(&Server::stand_in(&[])), script);
     trial.sync();
     for (pattern, action) in [("^COMMIT", "KILL AFTER"), ("^COMMIT", "KILL"), ("^INSERT BULK", "KILL AFTER")] {
         trial.source.sql("INSERT INTO bag VALUES (1)");
@@ -92,7 +92,7 @@ fn a_commit_whose_reply_is_lost_is_not_made_twice() {
 
 #[test]
 fn a_default_never_replaces_a_null() {
-    let trial = from_postgres(target(), ITEMS);
+    let trial = trial_into(target(), ITEMS);
     trial.sync();
     trial.destination.database.sql("ALTER TABLE items ADD DEFAULT N'theirs' FOR note");
     trial.source.sql("INSERT INTO items VALUES (3, NULL)");
@@ -102,7 +102,7 @@ fn a_default_never_replaces_a_null() {
 
 #[test]
 fn a_mask_or_a_policy_fails_the_table_before_it_can_alter_a_row() {
-    let trial = from_postgres(target(), ITEMS);
+    let trial = trial_into(target(), ITEMS);
     let theirs = &trial.destination.database;
     trial.configure("deletes = 'soft'");
     trial.sync();
@@ -128,8 +128,7 @@ fn a_mask_or_a_policy_fails_the_table_before_it_can_alter_a_row() {
 
 #[test]
 fn a_move_that_would_drop_grants_waits_and_stops_no_other_table() {
-    let trial =
-        from_postgres(target(), &format!("{ITEMS} CREATE SCHEMA more; CREATE TABLE others (id int PRIMARY KEY);"));
+    let trial = trial_into(target(), &format!("{ITEMS} CREATE SCHEMA more; CREATE TABLE others (id int PRIMARY KEY);"));
     let theirs = &trial.destination.database;
     trial.sync();
     theirs.sql(&format!("GRANT CONTROL ON items TO reader_{}; GRANT SELECT ON items TO public", theirs.name));

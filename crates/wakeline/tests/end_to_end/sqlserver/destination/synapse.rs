@@ -8,7 +8,7 @@ use wakeline_testkit::sqlserver::{Server, Target};
 use wakeline_testkit::{DestinationRig, Trial};
 
 use super::conformance::{MORE_IN_ONE_RUN, cases};
-use super::{POLICY, PREDICATE, from_postgres};
+use super::{POLICY, PREDICATE, trial_into};
 use crate::{ITEMS, RECOPIED, is_exhaustive};
 
 /// The first always run.
@@ -49,7 +49,7 @@ fn rules() {
 fn cases_in_one_run() {
     let more = [&["types"], MORE_IN_ONE_RUN].concat();
     for case in cases("postgres", &["renamed-and-dropped-columns"], &more) {
-        conformance::case_in_one_run(&from_postgres(Target::synapse(), ""), &case);
+        conformance::case_in_one_run(&trial_into(Target::synapse(), ""), &case);
     }
 }
 
@@ -57,7 +57,7 @@ fn cases_in_one_run() {
 fn cases_with_every_output() {
     let more = ["unfit-values", "key-changes", "truncate", "types-and-keys", "unchanged-large-values"];
     for case in cases("postgres", &["no-key"], &more) {
-        conformance::case_with_every_output(&from_postgres(Target::synapse(), ""), &case);
+        conformance::case_with_every_output(&trial_into(Target::synapse(), ""), &case);
     }
 }
 
@@ -73,7 +73,7 @@ fn cases_from_sqlserver() {
 
 #[test]
 fn refusals_have_remedies() {
-    let trial = from_postgres(Target::synapse(), ITEMS);
+    let trial = trial_into(Target::synapse(), ITEMS);
     let theirs = &trial.destination.database;
     trial.run(&["check"]).expect(0, &["Synapse pool"]);
     trial.sync();
@@ -97,7 +97,7 @@ fn refusals_have_remedies() {
     trial.run(&["check"]).expect(1, &["READ_COMMITTED_SNAPSHOT ON"]);
 
     let more_settings = "[destinations.out.tables.'public.items']\ninto = 'dbo.theirs'".into();
-    let trial = from_postgres(Target { more_settings, ..Target::synapse() }, ITEMS);
+    let trial = trial_into(Target { more_settings, ..Target::synapse() }, ITEMS);
     for command in [&["check"][..], &["run", "--once"]] {
         trial.run(command).expect(1, &["cannot feed an existing table"]);
     }
@@ -203,6 +203,6 @@ fn a_trial_reads_one_version_or_fails() {
 fn converges_and_crashes_under_load() {
     let crashes: fn(&Trial<_, _>) = |trial| conformance::crashes_under_load(trial, 1);
     for check in chosen(&[conformance::converges_under_load as fn(&Trial<_, _>)], &[crashes]) {
-        check(&from_postgres(Target::synapse(), ""));
+        check(&trial_into(Target::synapse(), ""));
     }
 }

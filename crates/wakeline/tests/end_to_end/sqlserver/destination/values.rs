@@ -3,7 +3,7 @@
 use wakeline_core::TableName;
 use wakeline_testkit::DestinationRig;
 
-use super::{from_postgres, from_sqlserver, target};
+use super::{from_sqlserver, target, trial_into};
 
 #[test]
 fn within_sql_server_a_column_keeps_its_type() {
@@ -36,7 +36,7 @@ fn within_sql_server_a_column_keeps_its_type() {
 
 #[test]
 fn keys_that_differ_in_case_or_accent_stay_apart() {
-    let trial = from_postgres(
+    let trial = trial_into(
         target(),
         "CREATE TABLE words (word text PRIMARY KEY, n int); INSERT INTO words VALUES ('a', 1), ('A', 2), ('á', 3), ('b ', 4), ('😀', 5), ('😁', 6)",
     );
@@ -47,7 +47,7 @@ fn keys_that_differ_in_case_or_accent_stay_apart() {
 
 #[test]
 fn keys_that_the_server_would_merge_or_cannot_hold_are_refused() {
-    let trial = from_postgres(
+    let trial = trial_into(
         target(),
         "CREATE TABLE spaced (word text PRIMARY KEY); INSERT INTO spaced VALUES ('a'), ('a ');
          CREATE TABLE long (word text PRIMARY KEY); INSERT INTO long VALUES (repeat('x', 451));
@@ -63,7 +63,7 @@ fn keys_that_the_server_would_merge_or_cannot_hold_are_refused() {
 
 #[test]
 fn without_a_declared_key_trailing_spaces_tell_rows_apart() {
-    let trial = from_postgres(
+    let trial = trial_into(
         target(),
         "CREATE TABLE words (word text PRIMARY KEY); INSERT INTO words VALUES ('a'), ('a '), ('a  ')",
     );
@@ -75,7 +75,7 @@ fn without_a_declared_key_trailing_spaces_tell_rows_apart() {
 
 #[test]
 fn a_table_that_is_rebuilt_from_its_own_rows_keeps_its_key() {
-    let trial = from_postgres(target(), crate::ITEMS);
+    let trial = trial_into(target(), crate::ITEMS);
     trial.configure("deletes = 'soft'");
     trial.sync();
     trial.configure("");
