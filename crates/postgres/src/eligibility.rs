@@ -109,8 +109,7 @@ pub(crate) fn unpublished(table: &Candidate) -> Option<Error> {
         return Some(Error::blocked(
             format!("only its owner, {}, can add it to a publication", foreign.owner),
             format!(
-                "Have an administrator run the script from `wakeline setup`, with a `publication` named in the \
-                 settings. Or run: GRANT {} TO {};",
+                "Have an administrator run the script from `wakeline setup`. Or run: GRANT {} TO {};",
                 escape_identifier(&foreign.owner),
                 escape_identifier(&table.session.user)
             ),
