@@ -90,6 +90,7 @@ impl Pipeline {
         let start = Instant::now();
         self.survey()?;
         self.timers.survey_took = start.elapsed().min(self.context.plan.timing.upkeep / 4);
+        // Tried once, so that a full disk does not keep every step from releasing log.
         if std::mem::take(&mut self.has_unrecorded_copy) {
             self.save_record(self.record.released)?;
         }

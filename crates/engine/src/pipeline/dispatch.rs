@@ -172,6 +172,8 @@ impl Pipeline {
         for table in self.tables.values_mut() {
             while let Some(reading) = table.following_mut().and_then(|following| following.reading.as_mut())
                 && !reading.unread.is_empty()
+                // One that commits still holds its snapshot.
+                && self.jobs.count(Kind::Chunk) <= workers
                 && let Some(turn) = Permit::among(&self.jobs.readers, workers)
                 && let Some(permit) = self.context.budget.permit_copy()
                 && let Some(chunk) = reading.unread.pop_front()

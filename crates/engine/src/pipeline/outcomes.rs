@@ -28,7 +28,10 @@ impl Pipeline {
             // Until the record says that a copy has begun, a restart would begin it again. One chunk is little to lose.
             let is_small =
                 matches!(&result, Ok(Done::Begun(Checkpoint { copy: Some(copy), .. }, _)) if copy.chunks.len() == 1);
-            self.has_unrecorded_copy |= is_small;
+            if let Some(following) = table.following_mut().filter(|_| is_small) {
+                // It is published after the next cut, which saves the record.
+                (following.cut, self.has_unrecorded_copy) = (Position(0), true);
+            }
             if matches!(kind, Kind::Begin | Kind::Mend) && !is_small || result.is_err() {
                 self.timers.release = None;
             }
