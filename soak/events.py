@@ -104,6 +104,7 @@ class Events:
                     progress(f"  {min(start + 60, seconds)} s: {self.tally()}")
             finally:
                 self.ended.set()
+        self.relay.pardon()
         self.writer.close()
         for thread in threads:
             thread.result()

@@ -12,17 +12,28 @@ class Link:
         # How many more of the server's bytes get through, once it is doomed.
         self.allowance: int | None = None
         self.is_cut = False
+        self.lock = threading.Lock()
+
+    def spend(self, size: int) -> int:
+        """Returns how many of these bytes get through."""
+        with self.lock:
+            if self.allowance is not None:
+                size = min(size, self.allowance)
+                self.allowance -= size
+            return size
+
+    def allow(self, size: int | None) -> None:
+        with self.lock:
+            self.allowance = size
 
     def carry(self, origin: socket.socket, target: socket.socket) -> None:
         with suppress(OSError):
             while piece := origin.recv(1 << 16):
-                if origin is self.server and self.allowance is not None:
-                    if len(piece) > self.allowance:
-                        self.is_cut = True
-                        target.sendall(piece[: self.allowance])
-                        break
-                    self.allowance -= len(piece)
-                target.sendall(piece)
+                allowed = self.spend(len(piece)) if origin is self.server else len(piece)
+                target.sendall(piece[:allowed])
+                if allowed < len(piece):
+                    self.is_cut = True
+                    break
         for end in (origin, target):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
@@ -58,5 +69,10 @@ class Relay:
         """Half of the connections will end within one of the server's next messages, such as a commit's reply."""
         doomed = [link for link in self.links.copy() if random.random() < 0.5]
         for link in doomed:
-            link.allowance = random.randrange(2 ** random.randrange(14))
+            link.allow(random.randrange(2 ** random.randrange(14)))
         return doomed
+
+    def pardon(self) -> None:
+        """A doomed connection may lie idle in a pool for any length of time."""
+        for link in self.links.copy():
+            link.allow(None)
