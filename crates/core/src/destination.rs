@@ -138,8 +138,8 @@ pub trait Destination: Send + Sync {
         Ok(())
     }
 
-    /// Fails, and soon, if others' locks or a lack of rights would hold up a [`rename`](Self::rename) now. Either
-    /// table may or may not exist, and neither changes.
+    /// Fails as [`Blocked`](crate::ErrorKind::Blocked), and soon, if others' locks or a lack of rights would hold up a
+    /// [`rename`](Self::rename) now. Either table may or may not exist, and neither changes.
     fn rehearse_rename(&self, _from: &TableName, _to: &TableName, _lease: &Lease) -> Result<()> {
         Ok(())
     }

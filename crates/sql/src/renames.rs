@@ -42,10 +42,17 @@ impl Site {
         let place = TableName::new(self.home(to).schema, fresh_name("wakeline"));
         let mut session = self.dialect.connect()?;
         session.become_impatient()?;
-        session.create_schema(&place.schema)?;
-        session.begin(lease)?;
-        session.rename(&served.name, &place)?;
-        session.roll_back()
+        let outcome = session
+            .create_schema(&place.schema)
+            .and_then(|()| session.begin(lease))
+            .and_then(|()| session.rename(&served.name, &place));
+        match (outcome, session.roll_back()) {
+            // The session lives, so it was others' locks.
+            (Err(error), Ok(())) if error.kind == ErrorKind::Passing => {
+                Err(Error { kind: ErrorKind::Blocked, ..error })
+            }
+            (outcome, undone) => outcome.and(undone),
+        }
     }
 
     pub fn rename(self: &Arc<Self>, from: &TableName, to: &TableName, lease: &Lease) -> Result<()> {

@@ -107,6 +107,9 @@ impl Pipeline {
                 (&self.context.lease, |output: Output, name| output.table(name, self.context.hides_current));
             let rehearse = |it| plan.destination.rehearse_rename(&of(it, from), &of(it, to.unwrap_or(from)), lease);
             let Err(error) = Output::ALL.into_iter().try_for_each(rehearse) else { return Ok(true) };
+            if matches!(error.kind, ErrorKind::Passing | ErrorKind::Fenced) {
+                return Err(error);
+            }
             let remedy = error.remedy.as_deref().unwrap_or("End the transactions that use it. It is tried again.");
             table.fail(
                 Error::blocked(format!("{change}, which has to wait: {}", error.cause), remedy),

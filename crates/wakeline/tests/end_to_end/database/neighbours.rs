@@ -158,6 +158,29 @@ fn a_rename_that_a_reader_holds_up_stops_no_other_table() {
 }
 
 #[test]
+fn a_connection_that_is_lost_in_a_rename_fails_no_table() {
+    let trial = trial(ITEMS);
+    trial.sync();
+    trial.destination.database.sql(
+        "CREATE SEQUENCE public.tries;
+         CREATE FUNCTION public.hang_up() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+             IF current_query() LIKE '%RENAME TO%' AND nextval('public.tries') = 1 THEN
+                 PERFORM pg_terminate_backend(pg_backend_pid());
+             END IF;
+         END $$;
+         CREATE EVENT TRIGGER hang_up ON ddl_command_start EXECUTE FUNCTION public.hang_up()",
+    );
+    trial.source.sql("CREATE TABLE others (id int PRIMARY KEY)");
+    let running = trial.start();
+    running.wait_for_log("others: copied");
+    trial.source.sql("ALTER TABLE items RENAME TO things; DELETE FROM things WHERE id = 1");
+    running.wait_for_log("will try again");
+    running.wait_for_log("renamed to public.things");
+    trial.wait_until_equal();
+    running.stop().without("FAILED");
+}
+
+#[test]
 fn a_journal_is_not_searched_for_old_entries_at_each_commit() {
     let trial = trial(ITEMS);
     let theirs = &trial.destination.database;

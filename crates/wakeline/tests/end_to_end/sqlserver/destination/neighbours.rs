@@ -150,7 +150,7 @@ fn a_rename_is_rehearsed_without_waiting_long_for_a_lock() {
     bench.remove(&mut *busy, "1", 0);
     let rehearse = || bench.destination.rehearse_rename(&bench.name, &TableName::new("s", "u"), &bench.lease);
     let error = rehearse().unwrap_err();
-    assert!(error.kind == ErrorKind::Passing && error.cause.contains("1222"), "{error}");
+    assert!(error.kind == ErrorKind::Blocked && error.cause.contains("1222"), "{error}");
     assert!(target.database.statements().iter().any(|sent| sent == "SET LOCK_TIMEOUT 1000"));
     drop(busy);
     rehearse().unwrap();
